@@ -11,7 +11,7 @@ test:
 	go test ./...
 
 demo: build
-	go run ./internal/demo bin/airlift
+	go run ./internal/dev/demo bin/airlift
 
 lint e2e bench: export AIRLIFT_TOOLS := $(AIRLIFT_TOOLS)
 lint e2e bench: export PATH := $(AIRLIFT_TOOLS)/bin:$(PATH)
@@ -30,8 +30,8 @@ e2e:
 	cd e2e && go test -v -count=1 -timeout 25m ./...
 
 bench: build
-	internal/bench/install-peers $(AIRLIFT_TOOLS)
-	AIRLIFT=$(CURDIR)/bin/airlift go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./internal/bench
+	internal/dev/bench/install-peers $(AIRLIFT_TOOLS)
+	AIRLIFT=$(CURDIR)/bin/airlift go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./internal/dev/bench
 
 dist:
 	packaging/build

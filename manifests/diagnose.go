@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 const (
@@ -28,8 +28,8 @@ var (
 )
 
 // diagnose turns a parser's error into one that names the likely cause.
-func diagnose(file File, piece yamlsrc.Piece, err error) *problem.Error {
-	syntax, ok := errors.AsType[*yamlsrc.Error](err)
+func diagnose(file File, piece yamledit.Piece, err error) *problem.Error {
+	syntax, ok := errors.AsType[*yamledit.Error](err)
 	if !ok {
 		return problem.BadInput("%v", err).At(file.Origin)
 	}

@@ -13,8 +13,8 @@ import (
 	"regexp"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 // Chart is a Helm chart and what to render it with.
@@ -121,9 +121,9 @@ func chartName(source string) string {
 
 func ownChartName(folder string) string {
 	data, _ := os.ReadFile(filepath.Join(folder, chartFile)) // Only a folder has one, and helm checks it.
-	for _, piece := range yamlsrc.Split(data) {
-		if d, err := yamlsrc.Parse(data[piece.Start:piece.End]); err == nil && d.Root != nil {
-			return yamlsrc.Text(d.Root, "name")
+	for _, piece := range yamledit.Split(data) {
+		if d, err := yamledit.Parse(data[piece.Start:piece.End]); err == nil && d.Root != nil {
+			return yamledit.Text(d.Root, "name")
 		}
 	}
 	return ""

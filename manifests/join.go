@@ -7,8 +7,8 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 // split is the sibling fields that may be the parts of one reference.
@@ -27,15 +27,15 @@ type hub struct {
 }
 
 func hubOf(n *yaml.Node, in *nest) *hub {
-	registry := yamlsrc.Text(n, "hub")
-	if registry == "" || yamlsrc.Text(n, "tag") == "" {
+	registry := yamledit.Text(n, "hub")
+	if registry == "" || yamledit.Text(n, "tag") == "" {
 		return nil
 	}
-	tag := yamlsrc.Text(n, "tag")
-	if variant := yamlsrc.Text(n, "variant"); variant != "" {
+	tag := yamledit.Text(n, "tag")
+	if variant := yamledit.Text(n, "variant"); variant != "" {
 		tag += "-" + variant
 	}
-	return &hub{registry: field{key: "hub", text: registry, node: yamlsrc.Get(n, "hub"), nest: in}, tag: field{key: "tag", text: tag}}
+	return &hub{registry: field{key: "hub", text: registry, node: yamledit.Get(n, "hub"), nest: in}, tag: field{key: "tag", text: tag}}
 }
 
 func (h *hub) shares(f field) bool { return h != nil && h.used && f.node == h.registry.node }

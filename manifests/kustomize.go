@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 var kustomizationFiles = konfig.RecognizedKustomizationFileNames()
@@ -30,8 +30,8 @@ func isKustomization(folder string) bool { return kustomizationFile(folder) != "
 
 func isComponent(folder string) bool {
 	data, _ := os.ReadFile(kustomizationFile(folder)) // The build reports a file that can't be read.
-	for _, piece := range yamlsrc.Split(data) {
-		if d, err := yamlsrc.Parse(data[piece.Start:piece.End]); err == nil && yamlsrc.Text(d.Root, "kind") == types.ComponentKind {
+	for _, piece := range yamledit.Split(data) {
+		if d, err := yamledit.Parse(data[piece.Start:piece.End]); err == nil && yamledit.Text(d.Root, "kind") == types.ComponentKind {
 			return true
 		}
 	}
@@ -59,8 +59,8 @@ func (w *watchedDisk) ReadFile(path string) ([]byte, error) {
 	if !isManifestName(path) {
 		return data, nil
 	}
-	for _, piece := range yamlsrc.Split(data) {
-		if _, err := yamlsrc.Parse(data[piece.Start:piece.End]); yamlsrc.IsLimit(err) {
+	for _, piece := range yamledit.Split(data) {
+		if _, err := yamledit.Parse(data[piece.Start:piece.End]); yamledit.IsLimit(err) {
 			w.refused = diagnose(File{Origin: path, Data: data}, piece, err)
 			return nil, w.refused
 		}

@@ -7,7 +7,7 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/airlift/airlift/internal/yamlsrc"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 )
 
 // maxNests bounds files within strings within files. Deeper text is still read line by line.
@@ -15,7 +15,7 @@ const maxNests = 8
 
 // nest is a YAML or JSON document inside a string.
 type nest struct {
-	source *yamlsrc.Document
+	source *yamledit.Document
 	// holder is the string, and offset is where the document starts in its value.
 	holder field
 	offset int
@@ -31,10 +31,10 @@ func (s *scanner) nested(value field, f frame) bool {
 	if depth > maxNests || !strings.Contains(value.text, "\n") && value.text[0] != '{' && value.text[0] != '[' {
 		return false
 	}
-	data := []byte(yamlsrc.Resolve(value.node).Value)
+	data := []byte(yamledit.Resolve(value.node).Value)
 	var nests []*nest
-	for _, piece := range yamlsrc.Split(data) {
-		source, err := yamlsrc.Parse(data[piece.Start:piece.End])
+	for _, piece := range yamledit.Split(data) {
+		source, err := yamledit.Parse(data[piece.Start:piece.End])
 		if err != nil || source.Root != nil && !isData(source) {
 			return false
 		}
@@ -55,10 +55,10 @@ func (s *scanner) nested(value field, f frame) bool {
 }
 
 // isData tells a real document from a script or a template that happens to parse.
-func isData(source *yamlsrc.Document) bool {
+func isData(source *yamledit.Document) bool {
 	for _, n := range source.Nodes() {
-		for key := range yamlsrc.Entries(n) {
-			if key = yamlsrc.Resolve(key); key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, "=\"$") {
+		for key := range yamledit.Entries(n) {
+			if key = yamledit.Resolve(key); key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, "=\"$") {
 				return false
 			}
 		}
@@ -71,13 +71,13 @@ func isData(source *yamlsrc.Document) bool {
 func (f field) locate() (Span, bool) {
 	from, to, nested := f.from, f.from+len(f.text), f.word
 	for ; f.nest != nil; f = f.nest.holder {
-		start, end, err := f.nest.source.Span(yamlsrc.Resolve(f.node), from, to)
+		start, end, err := f.nest.source.Span(yamledit.Resolve(f.node), from, to)
 		if err != nil {
 			return Span{}, false
 		}
 		from, to, nested = f.nest.offset+start, f.nest.offset+end, true
 	}
-	text := strings.Clone(yamlsrc.Resolve(f.node).Value[from:to]) // The whole value may be megabytes.
+	text := strings.Clone(yamledit.Resolve(f.node).Value[from:to]) // The whole value may be megabytes.
 	return Span{Node: Node{parsed: f.node}, From: from, Text: text, Nested: nested}, true
 }
 
@@ -93,8 +93,8 @@ func (s *scanner) lineOf(f field) int {
 
 // encoded reports the images in a Secret's base64 values, which are not rewritten.
 func (s *scanner) encoded(data *yaml.Node) {
-	for key, value := range yamlsrc.Entries(data) {
-		plain, err := base64.StdEncoding.DecodeString(yamlsrc.Text(value))
+	for key, value := range yamledit.Entries(data) {
+		plain, err := base64.StdEncoding.DecodeString(yamledit.Text(value))
 		if err != nil || !utf8.Valid(plain) {
 			continue
 		}

@@ -7,20 +7,20 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/airlift/airlift/internal/glob"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
+	"github.com/airlift/airlift/internal/text/glob"
 )
 
 type objectType struct{ group, kind string }
 
 // typeOf falls back on the list's type, because the API server leaves it off a typed list's items.
 func typeOf(n *yaml.Node, inList objectType) objectType {
-	kind := yamlsrc.Text(n, "kind")
+	kind := yamledit.Text(n, "kind")
 	if kind == "" {
 		return inList
 	}
-	group, _, grouped := strings.Cut(yamlsrc.Text(n, "apiVersion"), "/")
+	group, _, grouped := strings.Cut(yamledit.Text(n, "apiVersion"), "/")
 	if !grouped {
 		group = ""
 	}
@@ -36,11 +36,11 @@ func (t objectType) in(patterns []string) bool { return glob.MatchAny(patterns, 
 
 // objects scans an object, or each object of a list.
 func (s *scanner) objects(n *yaml.Node, inList objectType) {
-	n = yamlsrc.Resolve(n)
-	t, items := typeOf(n, inList), yamlsrc.Items(n)
+	n = yamledit.Resolve(n)
+	t, items := typeOf(n, inList), yamledit.Items(n)
 	itemType, isList := t.item()
-	if list := yamlsrc.Get(n, "items"); isList && list != nil && (yamlsrc.IsNull(list) || yamlsrc.Is(list, yaml.SequenceNode)) {
-		items, inList = yamlsrc.Items(list), itemType
+	if list := yamledit.Get(n, "items"); isList && list != nil && (yamledit.IsNull(list) || yamledit.Is(list, yaml.SequenceNode)) {
+		items, inList = yamledit.Items(list), itemType
 	} else if n.Kind != yaml.SequenceNode {
 		s.scanObject(n, t)
 	}
@@ -51,7 +51,7 @@ func (s *scanner) objects(n *yaml.Node, inList objectType) {
 
 func (s *scanner) scanObject(n *yaml.Node, t objectType) {
 	s.object = &Object{Node: Node{parsed: n}, Line: s.line(n), Group: t.group, Kind: t.kind,
-		Name: yamlsrc.Text(n, "metadata", "name"), Namespace: yamlsrc.Text(n, "metadata", "namespace")}
+		Name: yamledit.Text(n, "metadata", "name"), Namespace: yamledit.Text(n, "metadata", "namespace")}
 	s.note(n, t)
 	s.walk(n, frame{workload: t.in(workloads), owner: t.in(podOwners), kind: t.kind})
 	if len(s.object.Images) == 0 && t.in(defaulted) {
@@ -65,29 +65,29 @@ func (s *scanner) note(n *yaml.Node, t objectType) {
 	o := s.object
 	switch {
 	case t.kind == "CustomResourceDefinition":
-		o.Defines = yamlsrc.Text(n, "spec", "group") + "/" + yamlsrc.Text(n, "spec", "names", "kind")
-		o.ClusterScoped = yamlsrc.Text(n, "spec", "scope") == "Cluster"
+		o.Defines = yamledit.Text(n, "spec", "group") + "/" + yamledit.Text(n, "spec", "names", "kind")
+		o.ClusterScoped = yamledit.Text(n, "spec", "scope") == "Cluster"
 	case t == objectType{"", "Pod"}:
-		o.HostNetwork = strings.EqualFold(yamlsrc.Text(n, "spec", "hostNetwork"), "true")
+		o.HostNetwork = strings.EqualFold(yamledit.Text(n, "spec", "hostNetwork"), "true")
 	case t == objectType{"", "ServiceAccount"}:
-		o.PullSecrets = len(yamlsrc.Items(n, "imagePullSecrets")) > 0
+		o.PullSecrets = len(yamledit.Items(n, "imagePullSecrets")) > 0
 	case t == objectType{"", "Secret"} && holdsData(n):
 		s.warn(o.String()+" brings its own credentials, and they are copied with the manifest",
 			"Keep the output folder and any bundle as private as this input.")
-		s.encoded(yamlsrc.Get(n, "data"))
+		s.encoded(yamledit.Get(n, "data"))
 	case t.in(installers):
 		s.warn(o.String()+" has a controller install more, and the images of that are not in this file",
 			"Add what it installs to the inputs, or name those images with --image, and point it at the mirror.")
 	}
-	if t.in(workloads) && (yamlsrc.Get(n, "containers") != nil || yamlsrc.Get(n, "image") != nil) {
+	if t.in(workloads) && (yamledit.Get(n, "containers") != nil || yamledit.Get(n, "image") != nil) {
 		s.fail(o.Line, problem.BadInput("this %s has lost its indentation: its containers are at the top level", t.kind).Next(fixIndentation))
 	}
 }
 
 func holdsData(secret *yaml.Node) bool {
 	for _, field := range []string{"data", "stringData"} {
-		for _, value := range yamlsrc.Entries(yamlsrc.Get(secret, field)) {
-			if yamlsrc.Text(value) != "" {
+		for _, value := range yamledit.Entries(yamledit.Get(secret, field)) {
+			if yamledit.Text(value) != "" {
 				return true
 			}
 		}
@@ -97,7 +97,7 @@ func holdsData(secret *yaml.Node) bool {
 
 // isRemovalHook reports whether Helm would never create the object on an install or an upgrade.
 func isRemovalHook(n *yaml.Node) bool {
-	hooks := yamlsrc.Text(n, "metadata", "annotations", "helm.sh/hook")
+	hooks := yamledit.Text(n, "metadata", "annotations", "helm.sh/hook")
 	return hooks != "" && !slices.ContainsFunc(strings.Split(hooks, ","), func(hook string) bool {
 		return !glob.MatchAny([]string{"*-delete", "*-rollback", "test", "test-*"}, strings.TrimSpace(hook))
 	})
@@ -117,13 +117,13 @@ func (s *scanner) isPod(n *yaml.Node, f frame) bool {
 	case key != "podSpec":
 		return false
 	}
-	return slices.ContainsFunc(podContainerKeys, func(key string) bool { return len(yamlsrc.Items(n, key)) > 0 })
+	return slices.ContainsFunc(podContainerKeys, func(key string) bool { return len(yamledit.Items(n, key)) > 0 })
 }
 
 func (s *scanner) addPod(n *yaml.Node) int {
 	pod := Pod{Node: Node{parsed: n}}
-	if len(yamlsrc.Items(n, "imagePullSecrets")) == 0 {
-		pod.Account = cmp.Or(yamlsrc.Text(n, "serviceAccountName"), yamlsrc.Text(n, "serviceAccount"), "default")
+	if len(yamledit.Items(n, "imagePullSecrets")) == 0 {
+		pod.Account = cmp.Or(yamledit.Text(n, "serviceAccountName"), yamledit.Text(n, "serviceAccount"), "default")
 	}
 	s.object.Pods = append(s.object.Pods, pod)
 	return len(s.object.Pods)

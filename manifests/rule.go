@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/glob"
+	"github.com/airlift/airlift/internal/text/glob"
 )
 
 // Rule is an entry under `rules:` in airlift.yaml. It applies to a value if each list that it has

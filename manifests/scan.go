@@ -8,11 +8,11 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/airlift/airlift/internal/glob"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
+	"github.com/airlift/airlift/internal/text/glob"
 )
 
 // Options are the user's say in what counts as an image.
@@ -46,7 +46,7 @@ const wholeListBytes = 1 << 20
 // Scan finds the images in a file of YAML or JSON.
 func Scan(file File, options Options) (Findings, error) {
 	rules := compile(options.Rules)
-	scanAll := func(pieces []yamlsrc.Piece, itemType objectType) []*scanner {
+	scanAll := func(pieces []yamledit.Piece, itemType objectType) []*scanner {
 		scanners := make([]*scanner, len(pieces))
 		parallel.For(len(pieces), func(i int) {
 			scanners[i] = &scanner{file: &file, options: &options, rules: rules, piece: pieces[i], itemType: itemType}
@@ -56,8 +56,8 @@ func Scan(file File, options Options) (Findings, error) {
 	}
 
 	var scanners []*scanner
-	var small []yamlsrc.Piece
-	for _, piece := range yamlsrc.Split(file.Data) {
+	var small []yamledit.Piece
+	for _, piece := range yamledit.Split(file.Data) {
 		if items, itemType := largeList(file.Data, piece); items != nil {
 			split := scanAll(items, itemType)
 			if !slices.ContainsFunc(split, func(s *scanner) bool { return s.unparsed }) {
@@ -91,13 +91,13 @@ func reconsider(scanners []*scanner) {
 	}
 }
 
-func largeList(data []byte, piece yamlsrc.Piece) ([]yamlsrc.Piece, objectType) {
+func largeList(data []byte, piece yamledit.Piece) ([]yamledit.Piece, objectType) {
 	if piece.End-piece.Start <= wholeListBytes {
 		return nil, objectType{}
 	}
-	items, rest := yamlsrc.SplitItems(data, piece)
-	shell, err := yamlsrc.Parse(rest)
-	if err != nil || shell.Root == nil || len(yamlsrc.Items(shell.Root, "items")) > 0 {
+	items, rest := yamledit.SplitItems(data, piece)
+	shell, err := yamledit.Parse(rest)
+	if err != nil || shell.Root == nil || len(yamledit.Items(shell.Root, "items")) > 0 {
 		return nil, objectType{}
 	}
 	if itemType, ok := typeOf(shell.Root, objectType{}).item(); ok {
@@ -128,14 +128,14 @@ type scanner struct {
 	file    *File
 	options *Options
 	rules   []rule
-	piece   yamlsrc.Piece
+	piece   yamledit.Piece
 	// itemType is set where the piece is an item of a List.
 	itemType objectType
 	// registries are hosts that the file is known to pull from, and doubted are those of suspects.
 	registries map[string]bool
 	doubted    []string
 
-	source *yamlsrc.Document
+	source *yamledit.Document
 	// object and path say where the walk is.
 	object *Object
 	path   []string
@@ -151,7 +151,7 @@ type scanner struct {
 
 func (s *scanner) run() {
 	text := s.file.Data[s.piece.Start:s.piece.End]
-	source, err := yamlsrc.Parse(text)
+	source, err := yamledit.Parse(text)
 	if err != nil {
 		s.unparsed = true
 		s.errs = append(s.errs, diagnose(*s.file, s.piece, err))

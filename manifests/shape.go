@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/airlift/airlift/internal/glob"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/glob"
 )
 
 // shape is how much a value looks like an image, by itself. Rules name sets of shapes.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 // maxInputBytes is the limit on one file, URL, stream or rendered chart.
@@ -68,7 +68,7 @@ func asText(data []byte, origin string) ([]byte, error) {
 			return nil, problem.BadInput("this is not valid UTF-16: %v", err).At(origin).Next("Save it as UTF-8.")
 		}
 	}
-	head := bytes.TrimPrefix(data[:min(len(data), 4096)], []byte(yamlsrc.BOM))
+	head := bytes.TrimPrefix(data[:min(len(data), 4096)], []byte(yamledit.BOM))
 	if bytes.IndexByte(head, 0) >= 0 {
 		return nil, problem.BadInput("this is a binary file, not a manifest").At(origin).
 			Next("Unpack it if it is an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
@@ -84,12 +84,12 @@ func asText(data []byte, origin string) ([]byte, error) {
 			at += size
 		}
 		return nil, problem.BadInput("this line is not UTF-8, and kubectl would refuse it too").
-			At(fmt.Sprintf("%s:%d", origin, 1+yamlsrc.CountLines(data[:at]))).Next("Save the file as UTF-8.")
+			At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at]))).Next("Save the file as UTF-8.")
 	}
 	// YAML takes these for text, and so may parse them into something else without complaint.
 	for _, copied := range []string{"\n\u00a0", "apiVersion:\u00a0", "image:\u00a0"} {
 		if at := bytes.Index(data, []byte(copied)); at >= 0 {
-			return nil, problem.BadInput(whyNoBreak).At(fmt.Sprintf("%s:%d", origin, 1+yamlsrc.CountLines(data[:at+1]))).Next(fixNoBreak)
+			return nil, problem.BadInput(whyNoBreak).At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at+1]))).Next(fixNoBreak)
 		}
 	}
 	return data, nil

@@ -6,9 +6,9 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/airlift/airlift/internal/glob"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
+	"github.com/airlift/airlift/internal/text/glob"
 )
 
 // frame is what the walk knows about the node that it is in.
@@ -39,7 +39,7 @@ type field struct {
 }
 
 func (s *scanner) walk(n *yaml.Node, f frame) {
-	switch n = yamlsrc.Resolve(n); n.Kind {
+	switch n = yamledit.Resolve(n); n.Kind {
 	case yaml.MappingNode:
 		s.mapping(n, f, nil)
 	case yaml.SequenceNode:
@@ -59,25 +59,25 @@ func (s *scanner) mapping(n *yaml.Node, f frame, skip *yaml.Node) {
 		f.pod, f.podDepth = s.addPod(n), len(s.path)
 	}
 	if len(s.path) > 0 {
-		f.kind = yamlsrc.Text(n, "kind")
+		f.kind = yamledit.Text(n, "kind")
 	}
 	if h := hubOf(n, f.nest); h != nil {
 		f.hub = h
 	}
 	var buffer [8]field
 	fields := buffer[:0]
-	for keyNode, value := range yamlsrc.Entries(n) {
-		if !yamlsrc.Is(keyNode, yaml.ScalarNode) {
+	for keyNode, value := range yamledit.Entries(n) {
+		if !yamledit.Is(keyNode, yaml.ScalarNode) {
 			s.templateKey(keyNode, f)
 			continue
 		}
-		key := yamlsrc.Resolve(keyNode).Value
+		key := yamledit.Resolve(keyNode).Value
 		if strings.ContainsAny(key, ":@") {
 			s.judge(field{text: key, node: keyNode, nest: f.nest, place: asKey})
 		}
 		switch {
 		case value == skip:
-		case yamlsrc.Is(value, yaml.ScalarNode):
+		case yamledit.Is(value, yaml.ScalarNode):
 			entry := field{key: key, node: value, nest: f.nest}
 			if key == "image" || key == "reference" || key == "imageName" || key == "baseImage" {
 				entry.place, entry.pod = s.placeOf(n, key, f)
@@ -112,7 +112,7 @@ func (s *scanner) placeOf(n *yaml.Node, key string, f frame) (place, int) {
 		}
 	}
 	if len(s.path) > 0 && glob.MatchAny(containerKeys, normalKey(s.path[len(s.path)-1])) ||
-		slices.ContainsFunc(containerFields, func(name string) bool { return yamlsrc.Get(n, name) != nil }) {
+		slices.ContainsFunc(containerFields, func(name string) bool { return yamledit.Get(n, name) != nil }) {
 		return inContainer, 0
 	}
 	return anywhere, 0
@@ -125,12 +125,12 @@ func (s *scanner) sequence(n *yaml.Node, f frame) {
 	for _, item := range n.Content {
 		name := flag
 		flag = ""
-		switch resolved := yamlsrc.Resolve(item); {
+		switch resolved := yamledit.Resolve(item); {
 		case resolved.Kind == yaml.MappingNode:
 			value := namedValue(resolved)
 			s.mapping(resolved, f, value)
 			if value != nil {
-				fields = s.scalar(fields, field{key: yamlsrc.Text(item, "name"), node: value, nest: f.nest}, f)
+				fields = s.scalar(fields, field{key: yamledit.Text(item, "name"), node: value, nest: f.nest}, f)
 			}
 		case resolved.Kind == yaml.SequenceNode:
 			s.sequence(resolved, f)
@@ -150,7 +150,7 @@ func isFlag(text string) bool {
 // namedValue returns the value of a variable or a parameter: {name: N, value: V}.
 func namedValue(n *yaml.Node) *yaml.Node {
 	for _, key := range []string{"value", "default"} {
-		if value := yamlsrc.Get(n, key); yamlsrc.Is(value, yaml.ScalarNode) && yamlsrc.Text(n, "name") != "" {
+		if value := yamledit.Get(n, key); yamledit.Is(value, yaml.ScalarNode) && yamledit.Text(n, "name") != "" {
 			return value
 		}
 	}
@@ -159,7 +159,7 @@ func namedValue(n *yaml.Node) *yaml.Node {
 
 // scalar appends the fields that a value holds, or scans it as a file of its own.
 func (s *scanner) scalar(fields []field, value field, f frame) []field {
-	node := yamlsrc.Resolve(value.node)
+	node := yamledit.Resolve(value.node)
 	text := strings.TrimSpace(node.Value)
 	if text == "" || node.Tag == "!!null" || node.Tag == "!!bool" {
 		return fields

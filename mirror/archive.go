@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // Archive is a destination that must know all of its content before the first byte: a bundle.

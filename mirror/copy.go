@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // Copy brings the mirror up to date. One image's failure is in its Result, and doesn't stop the

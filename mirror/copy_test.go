@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"testing"
 
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	tr "github.com/airlift/airlift/internal/testregistry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 func TestSharedBlobsAreReadOnceAndMounted(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/airlift/airlift/internal/oci"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 	"github.com/airlift/airlift/internal/problem"
-	tr "github.com/airlift/airlift/internal/testregistry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 func fired(t *testing.T, count *atomic.Int64, atLeast int64) {

@@ -5,10 +5,10 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // Job is what to copy, and from where.

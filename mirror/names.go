@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // Targets gives each image its names in a mirror that holds nothing else. It refuses two different

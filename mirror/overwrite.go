@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // checkOwner refuses to take a tag from an image of another repository that the last lock put there.

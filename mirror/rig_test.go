@@ -15,11 +15,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
 	"github.com/airlift/airlift/auth"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
-	tr "github.com/airlift/airlift/internal/testregistry"
 )
 
 // rig is a source and a mirror, each a token registry, and a job between them.

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // transfer is one blob, and the images that wait for it.

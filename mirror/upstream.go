@@ -5,9 +5,9 @@ import (
 	"io"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // upstream returns where an image lives today. k8s.gcr.io is frozen, and registry.k8s.io has all of it.

@@ -8,10 +8,10 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -22,7 +22,7 @@ type Options struct {
 	// SecretName is added to each pod that has an image among the documents. It may be empty.
 	SecretName string
 	// Patch returns further fields to set in an object. It may be nil.
-	Patch func(manifests.Document, manifests.Object) yamlsrc.Patch
+	Patch func(manifests.Document, manifests.Object) yamledit.Patch
 }
 
 var errMismatch = errors.New("the text is not what was scanned")
@@ -69,7 +69,7 @@ func failure(file manifests.File, d manifests.Document, err error) error {
 
 // tree is a document whose nodes can be found by index.
 type tree struct {
-	*yamlsrc.Document
+	*yamledit.Document
 	nodes []*yaml.Node
 }
 
@@ -80,7 +80,7 @@ func (t tree) node(n manifests.Node) (*yaml.Node, error) {
 	return t.nodes[n.Index], nil
 }
 
-func (t tree) patch(n manifests.Node, p yamlsrc.Patch) error {
+func (t tree) patch(n manifests.Node, p yamledit.Patch) error {
 	mapping, err := t.node(n)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (t tree) patch(n manifests.Node, p yamlsrc.Patch) error {
 }
 
 func document(text []byte, d manifests.Document, o Options) ([]byte, error) {
-	source, err := yamlsrc.Parse(text)
+	source, err := yamledit.Parse(text)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (t tree) addSecret(object manifests.Object, name string) error {
 		if image.Pod < 0 || image.Pod > len(object.Pods) {
 			return errMismatch
 		}
-		var p yamlsrc.Patch
+		var p yamledit.Patch
 		p.AddName(name, "imagePullSecrets")
 		if err := t.patch(object.Pods[image.Pod-1].Node, p); err != nil {
 			return err

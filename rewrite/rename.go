@@ -7,8 +7,8 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -55,7 +55,7 @@ func replacements(image manifests.Occurrence, to ref.Ref) ([]replacement, error)
 }
 
 func (t tree) rename(objects []manifests.Object, name func(ref.Ref) ref.Ref) error {
-	changes := map[*yaml.Node][]yamlsrc.Change{}
+	changes := map[*yaml.Node][]yamledit.Change{}
 	for _, object := range objects {
 		for _, image := range object.Images {
 			all, err := replacements(image, name(image.Ref))
@@ -67,13 +67,13 @@ func (t tree) rename(objects []manifests.Object, name func(ref.Ref) ref.Ref) err
 				if err != nil {
 					return err
 				}
-				if value := yamlsrc.Resolve(n).Value; r.span.From < 0 || r.span.From > len(value) || !strings.HasPrefix(value[r.span.From:], r.span.Text) {
+				if value := yamledit.Resolve(n).Value; r.span.From < 0 || r.span.From > len(value) || !strings.HasPrefix(value[r.span.From:], r.span.Text) {
 					return errMismatch
 				}
-				if r.span.Nested && !yamlsrc.Verbatim(r.text) {
+				if r.span.Nested && !yamledit.Verbatim(r.text) {
 					return fmt.Errorf("%s would need quoting inside nested text; name the mirror by a host name", r.text)
 				}
-				changes[n] = append(changes[n], yamlsrc.Change{From: r.span.From, To: r.span.From + len(r.span.Text), Text: r.text})
+				changes[n] = append(changes[n], yamledit.Change{From: r.span.From, To: r.span.From + len(r.span.Text), Text: r.text})
 			}
 		}
 	}
@@ -81,17 +81,17 @@ func (t tree) rename(objects []manifests.Object, name func(ref.Ref) ref.Ref) err
 }
 
 // apply edits an anchor in place of its aliases, unless they must come to differ.
-func (t tree) apply(changes map[*yaml.Node][]yamlsrc.Change) error {
+func (t tree) apply(changes map[*yaml.Node][]yamledit.Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
 	users := map[*yaml.Node][]*yaml.Node{}
 	for n := range changes {
-		users[yamlsrc.Resolve(n)] = append(users[yamlsrc.Resolve(n)], n)
+		users[yamledit.Resolve(n)] = append(users[yamledit.Resolve(n)], n)
 	}
 	apart := map[*yaml.Node]string{}
 	for _, scalar := range t.nodes {
-		var all []yamlsrc.Change
+		var all []yamledit.Change
 		for _, user := range users[scalar] {
 			all = append(all, changes[user]...)
 		}
@@ -99,7 +99,7 @@ func (t tree) apply(changes map[*yaml.Node][]yamlsrc.Change) error {
 			continue
 		}
 		// A bare word such as nginx may be a container's name as well as its image.
-		_, conflict := yamlsrc.Apply(scalar.Value, all)
+		_, conflict := yamledit.Apply(scalar.Value, all)
 		if scalar.Anchor == "" || conflict == nil && strings.ContainsAny(scalar.Value, "./:") {
 			if err := t.Replace(scalar, all); err != nil {
 				return err
@@ -108,7 +108,7 @@ func (t tree) apply(changes map[*yaml.Node][]yamlsrc.Change) error {
 		}
 		for _, user := range users[scalar] {
 			var err error
-			if apart[user], err = yamlsrc.Apply(scalar.Value, changes[user]); err != nil {
+			if apart[user], err = yamledit.Apply(scalar.Value, changes[user]); err != nil {
 				return err
 			}
 		}

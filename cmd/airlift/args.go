@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/suggest"
+	"github.com/airlift/airlift/internal/text/suggest"
 )
 
 func usageError(path []string, format string, args ...any) *problem.Error {

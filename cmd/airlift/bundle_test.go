@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/oci"
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 const intoMirror = " --ca-file ca.crt --to $MIRROR/k8s "

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/airlift/airlift/internal/config"
+	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/internal/problem"
 )
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/kube"
-	"github.com/airlift/airlift/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/verify"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/airlift/airlift/internal/config"
+	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/internal/kube/kubetest"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"

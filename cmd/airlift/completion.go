@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 func completionCommand() command {

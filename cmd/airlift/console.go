@@ -11,7 +11,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 const (

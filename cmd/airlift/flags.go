@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/airlift/airlift/internal/config"
+	"github.com/airlift/airlift/cmd/internal/config"
 )
 
 // The groups of settings that commands share.

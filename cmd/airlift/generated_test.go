@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/airlift/airlift/internal/config"
+	"github.com/airlift/airlift/cmd/internal/config"
 )
 
 var update = flag.Bool("update", false, "write the generated files")

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
 
 var airliftLine = regexp.MustCompile(`(?m)^ *(?:\$ |sudo |[^#\n]*\| |source <\()?airlift ([^|<>#)\n]*)`)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/inventory"
-	"github.com/airlift/airlift/internal/pipeline"
 )
 
 func imagesCommand() command {

@@ -7,27 +7,59 @@ import (
 	"testing"
 )
 
+const module = "github.com/airlift/airlift/"
+
+// floors lists the layout from the bottom up. A package imports only from its own floor and from
+// those below it, and lies on the floor of the longest folder that holds it.
+var floors = [][]string{
+	{"internal/text", "internal/atomicfile", "internal/edit", "internal/problem", "internal/credential"},
+	{"internal/ref", "internal/lock"},
+	{"internal"},
+	{"auth"},
+	{"manifests"},
+	{"mirror"},
+	{"rewrite"},
+	// The one exception in internal: it joins the readers, and doctor's released API names it.
+	{"internal/inventory"},
+	{"verify"},
+	{"cmd/internal"},
+	{"cmd/airlift"},
+}
+
+func floorOf(path string) int {
+	found, longest := -1, 0
+	for floor, folders := range floors {
+		for _, folder := range folders {
+			if strings.HasPrefix(path+"/", module+folder+"/") && len(folder) > longest {
+				found, longest = floor, len(folder)
+			}
+		}
+	}
+	return found
+}
+
 func TestImportsFlowOneWayAndStayLight(t *testing.T) {
 	t.Parallel()
-	const module = "github.com/airlift/airlift/"
-	listing, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Deps " "}}`, ".").Output()
+	listing, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	stages := []string{"auth", "manifests", "mirror", "rewrite", "verify", "internal/pipeline", "cmd"}
-	stage := func(path string) int {
-		return slices.IndexFunc(stages, func(s string) bool { return strings.HasPrefix(path+"/", module+s+"/") })
-	}
+	heavy := []string{"k8s.io/client-go/kubernetes", "google.golang.org/grpc", "helm.sh/", "testing", module + "internal/dev"}
 	for line := range strings.Lines(string(listing)) {
 		paths := strings.Fields(line)
-		for _, dependency := range paths[1:] {
-			if stage(paths[0]) >= 0 && stage(dependency) > stage(paths[0]) {
-				t.Errorf("%s depends on the later stage %s", paths[0], dependency)
-			}
+		importer := paths[0]
+		if slices.ContainsFunc(heavy, func(prefix string) bool { return strings.HasPrefix(importer, prefix) }) {
+			t.Errorf("%s is linked into the program", importer)
 		}
-		for _, heavy := range []string{"k8s.io/client-go/kubernetes", "google.golang.org/grpc", "helm.sh/", "testing", module + "internal/testregistry"} {
-			if strings.HasPrefix(paths[0], heavy) {
-				t.Errorf("%s is linked into the program", paths[0])
+		if !strings.HasPrefix(importer, module) {
+			continue
+		}
+		if floorOf(importer) < 0 {
+			t.Errorf("%s lies on no floor", importer)
+		}
+		for _, imported := range paths[1:] {
+			if floorOf(imported) > floorOf(importer) {
+				t.Errorf("%s imports %s, which lies above it", importer, imported)
 			}
 		}
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/internal/atomicfile"
-	"github.com/airlift/airlift/internal/config"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 func initCommand() command {

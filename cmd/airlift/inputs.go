@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/inventory"
-	"github.com/airlift/airlift/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 	"github.com/airlift/airlift/verify/doctor"
 )
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/serve"
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+	"github.com/airlift/airlift/internal/registry/serve"
 )
 
 func basic(user, password string) string {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/inventory"
-	"github.com/airlift/airlift/internal/pipeline"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // printNext prints the commands that remain, ready to paste, in an order that works.

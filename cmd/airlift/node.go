@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/airlift/airlift/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/rewrite/node"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
 
 func TestANodeGetsOnlyALoginThatWorks(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/airlift/airlift/internal/pipeline"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 type tally struct {

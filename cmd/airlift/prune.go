@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 func pruneCommand() command {

@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
 
 // The README's commands run as written, with only the mirror's address changed, and print what it shows.
 func TestReadme(t *testing.T) {
 	w := newWorld(t)
 	readme, err := os.ReadFile("../../README.md")
-	manifest, manifestErr := os.ReadFile("../../internal/demo/calico.yaml")
+	manifest, manifestErr := os.ReadFile("../../internal/dev/demo/calico.yaml")
 	if err != nil || manifestErr != nil {
 		t.Fatal(err, manifestErr)
 	}

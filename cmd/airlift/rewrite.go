@@ -7,7 +7,7 @@ import (
 
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 func rewriteCommand() command {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/airlift/airlift/internal/pipeline"
-	"github.com/airlift/airlift/internal/shell"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/text/shell"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 func saveCommand() command {

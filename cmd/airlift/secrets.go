@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 func secretsCommand() command {

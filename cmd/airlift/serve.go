@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 func serveCommand() command {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"path/filepath"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/pipeline"
 )
 
 const defaultDir = "airlift-out"

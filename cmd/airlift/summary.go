@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/airlift/airlift/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|&~#!@$]")

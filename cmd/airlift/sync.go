@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/airlift/airlift/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 )
 
 var (

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/airlift/airlift/internal/oci"
-	tr "github.com/airlift/airlift/internal/testregistry"
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 func TestKubeadmFindsItsImagesInEveryLayout(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
 	"github.com/airlift/airlift/internal/lock"
-	tr "github.com/airlift/airlift/internal/testregistry"
 )
 
 // The test program is also `airlift`, on PATH.

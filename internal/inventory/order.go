@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/airlift/airlift/internal/glob"
+	"github.com/airlift/airlift/internal/text/glob"
 	"github.com/airlift/airlift/manifests"
 	"github.com/airlift/airlift/manifests/calico"
 )

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 	"github.com/airlift/airlift/manifests/calico"
 	"github.com/airlift/airlift/rewrite"
@@ -196,7 +196,7 @@ func (r renderer) renderInput(in *input) error {
 		unplaced[id] = true
 	}
 	data, err := rewrite.Manifest(in.file(), in.Documents, rewrite.Options{Name: r.name, SecretName: secret,
-		Patch: func(d manifests.Document, o manifests.Object) (p yamlsrc.Patch) {
+		Patch: func(d manifests.Document, o manifests.Object) (p yamledit.Patch) {
 			if operator := r.inv.operator; operator != nil && calico.IsInstallation(o) {
 				return operator.Locate(r.Naming).Patch(*operator, secret)
 			}

@@ -7,11 +7,12 @@ package registry
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
 
-	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -23,11 +24,18 @@ type Timing struct {
 	Backoff time.Duration
 }
 
+// Network sends requests with each host's own TLS settings.
+type Network interface {
+	http.RoundTripper
+	// Plain reports whether the user named host as plain HTTP.
+	Plain(host string) bool
+}
+
 // Options configures a Client.
 type Options struct {
-	Network *auth.Network
+	Network Network
 	// Login returns the login for HOST or HOST/PATH. Without it, requests are anonymous.
-	Login func(repository string) (auth.Login, error)
+	Login func(repository string) (credential.Login, error)
 	// LoginFix, if set, replaces the usual advice for a refused login.
 	LoginFix string
 	// Named lists the hosts that the user chose, whose token service may have a private address.
@@ -64,7 +72,7 @@ func New(options Options) *Client {
 		options.Notice = func(string) {}
 	}
 	if options.Login == nil {
-		options.Login = func(string) (auth.Login, error) { return auth.Login{}, nil }
+		options.Login = func(string) (credential.Login, error) { return credential.Login{}, nil }
 	}
 	if options.Link == nil {
 		options.Link = NewLink(1, 0)
@@ -76,8 +84,8 @@ func New(options Options) *Client {
 }
 
 // Fixed returns an Options.Login that always gives one login.
-func Fixed(login auth.Login) func(string) (auth.Login, error) {
-	return func(string) (auth.Login, error) { return login, nil }
+func Fixed(login credential.Login) func(string) (credential.Login, error) {
+	return func(string) (credential.Login, error) { return login, nil }
 }
 
 // host is what is known about one registry.
@@ -95,7 +103,7 @@ type host struct {
 	challenge challenge
 	tokens    map[string]*token
 	// accepted holds the logins that have worked. When one of those is refused, it is short of rights.
-	accepted map[auth.Login]bool
+	accepted map[credential.Login]bool
 	// chunkSize is 0 until a whole blob in one request has been refused.
 	chunkSize      int64
 	noRanges       bool
@@ -109,7 +117,7 @@ func (c *Client) host(name string) *host {
 	if !ok {
 		h = &host{
 			name: name, base: &url.URL{Scheme: "https", Host: name},
-			tokens: map[string]*token{}, accepted: map[auth.Login]bool{},
+			tokens: map[string]*token{}, accepted: map[credential.Login]bool{},
 		}
 		if name == ref.DockerHub {
 			h.base.Host = "registry-1.docker.io"

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // fastStream is the rate, in bytes a second, above which more streams would only add requests.

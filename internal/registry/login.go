@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -177,7 +177,7 @@ func (c *Client) authorize(ctx context.Context, h *host, r request, stale string
 	return t.header, nil
 }
 
-func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, login auth.Login, scopes []string) (*transport.Token, error) {
+func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, login credential.Login, scopes []string) (*transport.Token, error) {
 	realm, err := url.Parse(how.Parameters["realm"])
 	if err != nil || realm.Host == "" {
 		return nil, problem.New(problem.Unsupported, "%s names no valid token service", h.name).Next("Check the realm in the registry's settings.")
@@ -247,7 +247,7 @@ func (c *Client) guestToken(ctx context.Context, registry string, header http.He
 	if !how.is("bearer") {
 		return ""
 	}
-	issued, err := c.exchangeToken(ctx, c.host(registry), how, auth.Login{}, strings.Fields(how.Parameters["scope"]))
+	issued, err := c.exchangeToken(ctx, c.host(registry), how, credential.Login{}, strings.Fields(how.Parameters["scope"]))
 	if err != nil {
 		return ""
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 var acceptManifests = http.Header{"Accept": {strings.Join([]string{

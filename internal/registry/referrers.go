@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // Referrers returns the digests of the manifests whose subject is name's digest.

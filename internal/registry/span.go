@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // remoteBlob is what the spans of one blob share.

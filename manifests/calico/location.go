@@ -4,8 +4,8 @@ import (
 	"path"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 // Operator is what must be remembered to point the operator at any mirror. Its JSON is stored in
@@ -53,8 +53,8 @@ func (l Location) Relative(c Component) string {
 }
 
 // Patch returns the fields for an Installation. secretName may be empty.
-func (l Location) Patch(o Operator, secretName string) yamlsrc.Patch {
-	var p yamlsrc.Patch
+func (l Location) Patch(o Operator, secretName string) yamledit.Patch {
+	var p yamledit.Patch
 	p.Set(l.Registry, "spec", "registry")
 	p.Set(l.Path, "spec", "imagePath")
 	if hadPrefix := len(o.Components) > 0 && path.Base(o.Components[0].Ref.Path) != o.Components[0].Name; hadPrefix || l.Prefix != "" {

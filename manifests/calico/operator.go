@@ -11,9 +11,9 @@ import (
 	"github.com/Masterminds/semver/v3"
 	yaml "go.yaml.in/yaml/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -51,7 +51,7 @@ func (r resource) where() string { return fmt.Sprintf("%s:%d", r.in.File.Origin,
 
 // open returns the object's mapping, and all the nodes of its document.
 func (r resource) open() (*yaml.Node, []*yaml.Node) {
-	d, err := yamlsrc.Parse(r.in.File.Data[r.document.Start:r.document.End])
+	d, err := yamledit.Parse(r.in.File.Data[r.document.Start:r.document.End])
 	if err != nil {
 		return nil, nil // Scan has parsed the same bytes.
 	}
@@ -115,7 +115,7 @@ func (s survey) settings() settings {
 	for _, r := range s.installations {
 		root, _ := r.open()
 		override := func(field *string, path ...string) {
-			if *field = cmp.Or(yamlsrc.Text(yamlsrc.Get(root, "spec"), path...), *field); *field == "UseDefault" {
+			if *field = cmp.Or(yamledit.Text(yamledit.Get(root, "spec"), path...), *field); *field == "UseDefault" {
 				*field = ""
 			}
 		}
@@ -135,10 +135,10 @@ func (s survey) operatorTag() string {
 		return s.image.Ref.Tag
 	}
 	root, _ := s.deployment.open()
-	for _, container := range yamlsrc.Items(root, "spec", "template", "spec", "containers") {
-		for _, variable := range yamlsrc.Items(container, "env") {
-			if yamlsrc.Text(variable, "name") == "TIGERA_OPERATOR_INIT_IMAGE_VERSION" {
-				return yamlsrc.Text(variable, "value")
+	for _, container := range yamledit.Items(root, "spec", "template", "spec", "containers") {
+		for _, variable := range yamledit.Items(container, "env") {
+			if yamledit.Text(variable, "name") == "TIGERA_OPERATOR_INIT_IMAGE_VERSION" {
+				return yamledit.Text(variable, "value")
 			}
 		}
 	}
@@ -234,13 +234,13 @@ func (s survey) pin(components []Component, setName string) error {
 	}
 	set := s.imageSets[i]
 	root, nodes := set.open()
-	for _, entry := range yamlsrc.Items(root, "spec", "images") {
-		j := slices.IndexFunc(components, func(c Component) bool { return "calico/"+c.Name == yamlsrc.Text(entry, "image") })
+	for _, entry := range yamledit.Items(root, "spec", "images") {
+		j := slices.IndexFunc(components, func(c Component) bool { return "calico/"+c.Name == yamledit.Text(entry, "image") })
 		if j < 0 {
 			continue
 		}
-		digest := yamlsrc.Get(entry, "digest")
-		image, err := ref.Parse(components[j].Ref.Repository() + "@" + yamlsrc.Text(digest))
+		digest := yamledit.Get(entry, "digest")
+		image, err := ref.Parse(components[j].Ref.Repository() + "@" + yamledit.Text(digest))
 		if err != nil {
 			return problem.BadInput("this ImageSet has no valid digest for calico/%s", components[j].Name).At(set.where()).Next("Write it as sha256: and 64 hex digits.")
 		}
@@ -270,8 +270,8 @@ func (s survey) poolWarnings(podNetwork string) []problem.Warning {
 	var warnings []problem.Warning
 	for _, r := range s.installations {
 		root, _ := r.open()
-		for _, pool := range yamlsrc.Items(root, "spec", "calicoNetwork", "ipPools") {
-			cidr, err := netip.ParsePrefix(yamlsrc.Text(pool, "cidr"))
+		for _, pool := range yamledit.Items(root, "spec", "calicoNetwork", "ipPools") {
+			cidr, err := netip.ParsePrefix(yamledit.Text(pool, "cidr"))
 			if err == nil && podNetwork != "" && !slices.ContainsFunc(strings.Split(podNetwork, ","), func(text string) bool {
 				network, err := netip.ParsePrefix(strings.TrimSpace(text))
 				return err == nil && network.Contains(cidr.Addr()) && network.Bits() <= cidr.Bits()

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 var controlPlane = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
@@ -32,7 +32,7 @@ type Component struct {
 func (c Component) IsSandbox() bool { return c.Name == "pause" }
 
 func (c config) externalEtcd() bool {
-	return !yamlsrc.IsNull(yamlsrc.Get(c.cluster, "etcd", "external"))
+	return !yamledit.IsNull(yamledit.Get(c.cluster, "etcd", "external"))
 }
 
 // components follows `kubeadm config images list`. That lists an add-on whose phase is skipped, and

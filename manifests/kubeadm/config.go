@@ -9,8 +9,8 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -44,7 +44,7 @@ type config struct {
 
 func (c config) where() string { return fmt.Sprintf("%s:%d", c.origin, c.line) }
 
-func (c config) text(path ...string) string { return yamlsrc.Text(c.cluster, path...) }
+func (c config) text(path ...string) string { return yamledit.Text(c.cluster, path...) }
 
 func (c config) isSet(path ...string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "y"}, strings.ToLower(c.text(path...)))
@@ -54,18 +54,18 @@ func readConfig(files []manifests.File) (config, error) {
 	var c config
 	seen := map[string]string{}
 	for _, file := range files {
-		for _, piece := range yamlsrc.Split(file.Data) {
-			d, err := yamlsrc.Parse(file.Data[piece.Start:piece.End])
+		for _, piece := range yamledit.Split(file.Data) {
+			d, err := yamledit.Parse(file.Data[piece.Start:piece.End])
 			if err != nil {
 				return c, problem.BadInput("%v", err).At(file.Origin)
 			}
-			api, ours := strings.CutPrefix(yamlsrc.Text(d.Root, "apiVersion"), group+"/")
+			api, ours := strings.CutPrefix(yamledit.Text(d.Root, "apiVersion"), group+"/")
 			if !ours {
 				continue
 			}
-			kind, line := yamlsrc.Text(d.Root, "kind"), piece.Line+d.Root.Line-1
+			kind, line := yamledit.Text(d.Root, "kind"), piece.Line+d.Root.Line-1
 			where := fmt.Sprintf("%s:%d", file.Origin, line)
-			for key := range yamlsrc.Entries(d.Root) {
+			for key := range yamledit.Entries(d.Root) {
 				if slices.Contains(nestedKeys, key.Value) {
 					return c, problem.BadInput("this kubeadm config has lost its indentation: %s is at the top level of its %s", key.Value, kind).
 						At(fmt.Sprintf("%s:%d", file.Origin, piece.Line+key.Line-1)).
@@ -86,14 +86,14 @@ func readConfig(files []manifests.File) (config, error) {
 					Fix: "Keep the output folder and any bundle as private as this input."})
 			}
 		}
-		c.data = appendDocument(c.data, bytes.TrimPrefix(file.Data, []byte(yamlsrc.BOM)))
+		c.data = appendDocument(c.data, bytes.TrimPrefix(file.Data, []byte(yamledit.BOM)))
 	}
 	return c, nil
 }
 
 func hasCredentials(root *yaml.Node) bool {
-	return slices.ContainsFunc(yamlsrc.Items(root, "bootstrapTokens"), func(token *yaml.Node) bool { return yamlsrc.Text(token, "token") != "" }) ||
-		yamlsrc.Text(root, "certificateKey") != "" || yamlsrc.Text(root, "discovery", "bootstrapToken", "token") != ""
+	return slices.ContainsFunc(yamledit.Items(root, "bootstrapTokens"), func(token *yaml.Node) bool { return yamledit.Text(token, "token") != "" }) ||
+		yamledit.Text(root, "certificateKey") != "" || yamledit.Text(root, "discovery", "bootstrapToken", "token") != ""
 }
 
 func appendDocument(data, document []byte) []byte {
@@ -115,16 +115,16 @@ func appendDocument(data, document []byte) []byte {
 }
 
 // patchCluster sets fields in a config's ClusterConfiguration.
-func patchCluster(data []byte, origin string, p yamlsrc.Patch) ([]byte, error) {
+func patchCluster(data []byte, origin string, p yamledit.Patch) ([]byte, error) {
 	failure := func(why error) error {
 		return problem.BadInput("can't edit the %s: %v", clusterKind, why).At(origin).Next("Compare it with what `kubeadm config print init-defaults` shows.")
 	}
-	for _, piece := range yamlsrc.Split(data) {
-		d, err := yamlsrc.Parse(data[piece.Start:piece.End])
+	for _, piece := range yamledit.Split(data) {
+		d, err := yamledit.Parse(data[piece.Start:piece.End])
 		if err != nil {
 			return nil, failure(err)
 		}
-		if yamlsrc.Text(d.Root, "kind") != clusterKind {
+		if yamledit.Text(d.Root, "kind") != clusterKind {
 			continue
 		}
 		if err := d.Patch(d.Root, p); err != nil {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/yamlsrc"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -152,7 +152,7 @@ func (p *Plan) config(r Request, c config, newest release) ([]byte, error) {
 	if c.cluster == nil {
 		data = appendDocument(data, fmt.Appendf(nil, "apiVersion: %s/%s\nkind: %s\n", group, cmp.Or(c.api, apis[0]), clusterKind))
 	}
-	var patch yamlsrc.Patch
+	var patch yamledit.Patch
 	if old, err := parseVersion(c.text("kubernetesVersion")); err != nil || name(old) != version {
 		patch.Set(version, "kubernetesVersion")
 		if err == nil && !slices.Contains(p.Versions, name(old)) {

@@ -4,8 +4,8 @@ import (
 	"path"
 	"strings"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 // Setup is what must be remembered to point a config at any mirror. Its JSON is stored in bundles.
@@ -35,7 +35,7 @@ func (c Component) Alias(n ref.Naming) string { return path.Join(folder(n, c.Rep
 // Point returns a Plan's Config with its repositories in the mirror. A tag that pins a digest gets
 // the one in digests, if that has the image.
 func (s Setup) Point(config []byte, n ref.Naming, digests map[ref.Ref]string) ([]byte, error) {
-	var p yamlsrc.Patch
+	var p yamledit.Patch
 	point := func(repository string, field ...string) {
 		if repository != "" {
 			p.Set(path.Join(string(n.PullFrom), folder(n, repository)), field...)

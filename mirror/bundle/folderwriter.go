@@ -3,12 +3,11 @@ package bundle
 import (
 	"context"
 	"errors"
+	"github.com/airlift/airlift/internal/atomicfile"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/airlift/airlift/internal/dirswap"
 )
 
 // folderWriter fills a folder beside the final one.
@@ -71,7 +70,7 @@ func (f *folderWriter) commit(context.Context) ([]string, error) {
 	if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
 		return files, os.Rename(f.partial(""), f.path)
 	}
-	if dirswap.Exchange(f.path, f.partial("")) == nil {
+	if atomicfile.ExchangeDir(f.path, f.partial("")) == nil {
 		return files, nil
 	}
 	old := f.path + partialSuffix + "-old"

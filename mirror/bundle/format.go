@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/oci"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 const version = 1

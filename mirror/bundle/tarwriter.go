@@ -12,7 +12,7 @@ import (
 
 	"github.com/airlift/airlift/internal/atomicfile"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/units"
+	"github.com/airlift/airlift/internal/text/units"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
 )
 
@@ -26,7 +26,7 @@ func carryOut(ctx context.Context, changes *nodechange.Set, svc services, o Opti
 			restart = append(restart, unit)
 		case unit == kubeletUnit:
 			// Its login cache lasts five minutes. Before kubeadm has run it has none.
-			if managed || nodeconf.ReadKubelet(svc.tree).Endpoint != "" {
+			if managed || nodeconfig.ReadKubelet(svc.tree).Endpoint != "" {
 				result.Warnings = append(result.Warnings, problem.Warning{
 					Why: "a running kubelet keeps its earlier logins for up to five minutes",
 					Fix: "Wait that long before revoking an old password, or restart kubelet."})
@@ -60,7 +60,7 @@ func staleUnits(ctx context.Context, changes *nodechange.Set, svc services) []st
 	changed := changes.Services()
 	var units []string
 	for _, unit := range slices.Compact([]string{dockerUnit, svc.runtime.Unit}) {
-		socket := nodeconf.DockerSocket
+		socket := nodeconfig.DockerSocket
 		if unit == svc.runtime.Unit {
 			socket = svc.runtime.Socket
 		}

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/cri"
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/cri"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -56,7 +56,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	client := cri.Dial(tree.Real(rt.Socket))
 	defer client.Close()
 	var target puller = client
-	if rt.Name == nodeconf.Dockershim {
+	if rt.Name == nodeconfig.Dockershim {
 		target = dockerCLI{socket: tree.Real(rt.Socket)}
 	}
 	var report Report
@@ -68,7 +68,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	report.Problems = problems
 
 	logins := []auth.Login{{}}
-	if rt.Name == nodeconf.CRIDockerd && len(kubeletLogins) > 0 {
+	if rt.Name == nodeconfig.CRIDockerd && len(kubeletLogins) > 0 {
 		// It has none of its own, and gets kubelet's.
 		logins = kubeletLogins
 	}
@@ -95,7 +95,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	return report, nil
 }
 
-func version(ctx context.Context, target puller, rt nodeconf.Runtime, socket string) (string, error) {
+func version(ctx context.Context, target puller, rt nodeconfig.Runtime, socket string) (string, error) {
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	name, err := target.Version(callCtx)
@@ -119,7 +119,7 @@ const (
 
 func (s Settings) checkSettings(ctx context.Context, svc services, changes *nodechange.Set, o Options) ([]auth.Login, []*problem.Error) {
 	tree, rt := svc.tree, svc.runtime
-	setup, err := nodeconf.ReadSetup(tree, rt, o.ContainerdConfig, s.Lock.Mirror.PullFrom)
+	setup, err := nodeconfig.ReadSetup(tree, rt, o.ContainerdConfig, s.Lock.Mirror.PullFrom)
 	problems := problem.All(err)
 	running, _ := svc.runningSandbox(ctx)
 	switch {
@@ -134,11 +134,11 @@ func (s Settings) checkSettings(ctx context.Context, svc services, changes *node
 			Next("Run `airlift node install`, which restarts it."))
 	}
 
-	kubelet := nodeconf.ReadKubelet(tree)
-	file, logins, err := nodeconf.LoginsFor(tree, kubelet.LoginFiles(), s.Lock.Mirror.PullFrom)
+	kubelet := nodeconfig.ReadKubelet(tree)
+	file, logins, err := nodeconfig.LoginsFor(tree, kubelet.LoginFiles(), s.Lock.Mirror.PullFrom)
 	problems = append(problems, problem.All(err)...)
 	// The docker program can't be handed a login to try, so there it is only compared.
-	if err == nil && s.hasLogin() && (len(logins) == 0 || rt.Name == nodeconf.Dockershim && !nodeconf.HasLogin(logins, s.Access.Login)) {
+	if err == nil && s.hasLogin() && (len(logins) == 0 || rt.Name == nodeconfig.Dockershim && !nodeconfig.HasLogin(logins, s.Access.Login)) {
 		problems = append(problems, problem.New(problem.LoginRefused, "kubelet doesn't have the pull login for %s, as happens after `kubeadm reset`", s.host()).
 			At(tree.Real(cmp.Or(file, kubelet.LoginFile))).Next(reinstall))
 	}

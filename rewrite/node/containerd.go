@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/tomledit"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
 var (
@@ -20,7 +20,7 @@ var (
 
 // setCRI writes the login into config.toml and not as a header in hosts.toml: containerd 1.6 doesn't
 // show that header to a token service, and here it is tied to the mirror's host alone.
-func (s Settings) setCRI(doc *tomledit.Doc, keys nodeconf.Keys, hostsDir string) {
+func (s Settings) setCRI(doc *tomledit.Doc, keys nodeconfig.Keys, hostsDir string) {
 	if s.sandbox() != "" {
 		doc.Set(keys.Sandbox, tomledit.String(s.sandbox()))
 	}
@@ -33,7 +33,7 @@ func (s Settings) setCRI(doc *tomledit.Doc, keys nodeconf.Keys, hostsDir string)
 }
 
 func (p *plan) containerd(ctx context.Context, configFile, unit string) {
-	config, err := nodeconf.ReadContainerd(p.tree, configFile)
+	config, err := nodeconfig.ReadContainerd(p.tree, configFile)
 	if err != nil {
 		p.changes.Fail(err)
 		return
@@ -51,9 +51,9 @@ func (p *plan) containerd(ctx context.Context, configFile, unit string) {
 
 	for i, part := range config {
 		disabled := part.Doc.Get(disabledKey).Texts()
-		enable := slices.ContainsFunc(disabled, nodeconf.IsCRIPlugin)
+		enable := slices.ContainsFunc(disabled, nodeconfig.IsCRIPlugin)
 		if enable {
-			part.Doc.Set(disabledKey, tomledit.Strings(slices.DeleteFunc(disabled, nodeconf.IsCRIPlugin)...))
+			part.Doc.Set(disabledKey, tomledit.Strings(slices.DeleteFunc(disabled, nodeconfig.IsCRIPlugin)...))
 			p.warn(part.Name, "containerd's CRI plugin was disabled, and kubelet needs it, so it is enabled", "")
 		}
 		edit := i == 0 || p.overridesRoot(part)
@@ -68,7 +68,7 @@ func (p *plan) containerd(ctx context.Context, configFile, unit string) {
 }
 
 // overridesRoot reports whether an import would undo what is set in config.toml.
-func (p *plan) overridesRoot(part nodeconf.ContainerdPart) bool {
+func (p *plan) overridesRoot(part nodeconfig.ContainerdPart) bool {
 	keys := part.Keys()
 	return part.Replaces || part.Doc.Has(keys.Sandbox) || part.Doc.Has(keys.Registry)
 }
@@ -77,17 +77,17 @@ var containerd2 = regexp.MustCompile(` v?[2-9]\.\d+\.\d+`)
 
 // chooseVersion gives a version to a config.toml that has none, which containerd reads as version 1.
 // Only a file that uses that version's short plugin names stays with it.
-func (p *plan) chooseVersion(ctx context.Context, config nodeconf.ContainerdConfig) {
+func (p *plan) chooseVersion(ctx context.Context, config nodeconfig.ContainerdConfig) {
 	root := config[0].Doc
 	plugins := root.Names(tomledit.Path{"plugins"})
 	names := slices.Concat(plugins, root.Get(tomledit.Path{"required_plugins"}).Texts(),
-		slices.DeleteFunc(root.Get(disabledKey).Texts(), nodeconf.IsCRIPlugin))
+		slices.DeleteFunc(root.Get(disabledKey).Texts(), nodeconfig.IsCRIPlugin))
 	short := func(name string) bool { return !strings.HasPrefix(name, "io.containerd.") }
 	if root.Has(versionKey) || slices.ContainsFunc(names, short) {
 		return
 	}
 	version := 2 // Every release reads it.
-	if root.Has(nodeconf.KeysOf(3).Table) || root.Has(nodeconf.KeysOf(3).CNI[:2]) || len(plugins) == 0 && p.isContainerd2(ctx) {
+	if root.Has(nodeconfig.KeysOf(3).Table) || root.Has(nodeconfig.KeysOf(3).CNI[:2]) || len(plugins) == 0 && p.isContainerd2(ctx) {
 		version = 3
 	}
 	for _, part := range config[1:] {
@@ -103,7 +103,7 @@ func (p *plan) chooseVersion(ctx context.Context, config nodeconf.ContainerdConf
 	for i, part := range config {
 		if i == 0 || !part.Doc.Has(versionKey) {
 			config[i].Version = version
-			config[i].Replaces = i > 0 && version < 3 && part.Doc.Has(nodeconf.KeysOf(version).Table)
+			config[i].Replaces = i > 0 && version < 3 && part.Doc.Has(nodeconfig.KeysOf(version).Table)
 		}
 	}
 }
@@ -119,17 +119,17 @@ func (p *plan) isContainerd2(ctx context.Context) bool {
 
 // hostsDir returns the one folder for config_path. From 2.1 containerd takes a list of them for a
 // single name, and silently finds no hosts.toml.
-func (p *plan) hostsDir(config nodeconf.ContainerdConfig) string {
+func (p *plan) hostsDir(config nodeconfig.ContainerdConfig) string {
 	dirs, file := config.HostsDirs()
 	if len(dirs) == 0 {
-		if dormant := p.tree.Glob(path.Join(nodeconf.ContainerdHostsDir, "*", hostsFile)); len(dormant) > 0 {
+		if dormant := p.tree.Glob(path.Join(nodeconfig.ContainerdHostsDir, "*", hostsFile)); len(dormant) > 0 {
 			p.warn(file, "config_path was not set, so containerd before 2.2 ignored "+strings.Join(dormant, ", ")+"; that changes now", "")
 		}
-		return nodeconf.ContainerdHostsDir
+		return nodeconfig.ContainerdHostsDir
 	}
 	for _, dir := range dirs[1:] {
 		for _, folder := range p.tree.Below(dir) {
-			if !p.tree.Exists(nodeconf.HostFolder(p.tree, dirs[0], path.Base(folder))) {
+			if !p.tree.Exists(nodeconfig.HostFolder(p.tree, dirs[0], path.Base(folder))) {
 				p.copyFolder(folder, path.Join(dirs[0], path.Base(folder)))
 			}
 		}

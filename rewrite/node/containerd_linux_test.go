@@ -33,7 +33,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -109,10 +109,10 @@ func newRealNode(t *testing.T, extra string) *realNode {
 	// With this link the tree's own path means the same to containerd and to the install.
 	n.must(os.MkdirAll(filepath.Dir(n.root+n.root), 0o755))
 	n.must(os.Symlink("/", n.root+n.root))
-	version, images := 2, nodeconf.KeysOf(2)
+	version, images := 2, nodeconfig.KeysOf(2)
 	unpack := ""
 	if containerd2.Match(output) {
-		version, images = 3, nodeconf.KeysOf(3)
+		version, images = 3, nodeconfig.KeysOf(3)
 		unpack = "[[plugins.'io.containerd.transfer.v1.local'.unpack_config]]\nplatform = 'linux/" + runtime.GOARCH + "'\nsnapshotter = 'native'\n"
 	}
 	snapshotter := images.Table

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/tomledit"
 )
 
 const crioAuthFile = "/etc/crio/airlift-auth.json"
@@ -26,17 +26,17 @@ func (s Settings) setCRIOImage(doc *tomledit.Doc, authFile, pauseAuthFile string
 }
 
 func (p *plan) crio(unit string) {
-	config, err := nodeconf.ReadCRIO(p.tree)
+	config, err := nodeconfig.ReadCRIO(p.tree)
 	if err != nil {
 		p.changes.Fail(err)
 		return
 	}
-	name := path.Join(nodeconf.CRIODropIns, dropInName)
-	if _, file := config.Get("image", "pause_image"); p.sandbox() != "" && path.Dir(file) == nodeconf.CRIODropIns && file > name {
+	name := path.Join(nodeconfig.CRIODropIns, dropInName)
+	if _, file := config.Get("image", "pause_image"); p.sandbox() != "" && path.Dir(file) == nodeconfig.CRIODropIns && file > name {
 		p.changes.Fail(problem.BadInput("this file sets pause_image, and would win over airlift's %s", dropInName).
 			At(p.tree.Real(file)).Next("Remove pause_image from it."))
 	}
-	p.putCertificates(path.Join(nodeconf.CRIOCertsDir, p.host()))
+	p.putCertificates(path.Join(nodeconfig.CRIOCertsDir, p.host()))
 
 	// A file that CRI-O already names holds logins that must keep working, so the mirror's joins them.
 	global, _ := config.Get("image", "global_auth_file")
@@ -46,7 +46,7 @@ func (p *plan) crio(unit string) {
 	for _, file := range slices.Compact([]string{authFile, pauseAuthFile}) {
 		login := loginFile{path: file, keys: []string{p.host(), string(p.Lock.Mirror.PullFrom)}}
 		if file == crioAuthFile {
-			login.hides = nodeconf.CRIODefaultLoginFiles
+			login.hides = nodeconfig.CRIODefaultLoginFiles
 		}
 		p.putLogin(login)
 	}
@@ -67,26 +67,26 @@ func (p *plan) crio(unit string) {
 // crioRegistries starts each entry from the node's own for that prefix, which a drop-in replaces
 // as a whole.
 func (p *plan) crioRegistries(unit string) {
-	name := path.Join(nodeconf.RegistriesDropIns, dropInName)
+	name := path.Join(nodeconfig.RegistriesDropIns, dropInName)
 	earlier := p.readRegistries(name)
 	if !p.insecure() && !p.redirect && len(earlier) == 0 {
 		return
 	}
-	var theirs []nodeconf.Registry
-	for _, file := range nodeconf.RegistriesFiles(p.tree) {
+	var theirs []nodeconfig.Registry
+	for _, file := range nodeconfig.RegistriesFiles(p.tree) {
 		if file != name {
 			theirs = append(theirs, p.readRegistries(file)...)
 		}
 	}
-	entryFor := func(prefix string) nodeconf.Registry {
+	entryFor := func(prefix string) nodeconfig.Registry {
 		for _, entry := range slices.Backward(theirs) {
 			if entry.Matches() == prefix {
 				return entry
 			}
 		}
-		return nodeconf.Registry{Prefix: prefix, Location: prefix}
+		return nodeconfig.Registry{Prefix: prefix, Location: prefix}
 	}
-	var entries []nodeconf.Registry
+	var entries []nodeconfig.Registry
 	if p.insecure() {
 		entry := entryFor(p.host())
 		entry.Insecure = true
@@ -98,18 +98,18 @@ func (p *plan) crioRegistries(unit string) {
 		}
 	}
 	for _, entry := range earlier {
-		renewed := slices.ContainsFunc(entries, func(e nodeconf.Registry) bool { return e.Matches() == entry.Matches() })
+		renewed := slices.ContainsFunc(entries, func(e nodeconfig.Registry) bool { return e.Matches() == entry.Matches() })
 		if !renewed && entry.Matches() != p.host() {
 			entries = append(entries, entry)
 		}
 	}
-	slices.SortFunc(entries, func(a, b nodeconf.Registry) int { return strings.Compare(a.Matches(), b.Matches()) })
-	p.changes.Put(nodechange.File{Path: name, Data: append([]byte(ownedHeader), nodeconf.MarshalRegistries(entries...)...),
+	slices.SortFunc(entries, func(a, b nodeconfig.Registry) int { return strings.Compare(a.Matches(), b.Matches()) })
+	p.changes.Put(nodechange.File{Path: name, Data: append([]byte(ownedHeader), nodeconfig.MarshalRegistries(entries...)...),
 		Format: nodechange.Whole, Service: unit})
 }
 
-func (p *plan) withMirror(entry nodeconf.Registry, upstream string) nodeconf.Registry {
-	mirrors := []nodeconf.RegistryMirror{{Location: string(p.rootOf(upstream)), Insecure: p.insecure()}}
+func (p *plan) withMirror(entry nodeconfig.Registry, upstream string) nodeconfig.Registry {
+	mirrors := []nodeconfig.RegistryMirror{{Location: string(p.rootOf(upstream)), Insecure: p.insecure()}}
 	for _, mirror := range entry.Mirrors {
 		// The limit was meant for their mirrors, and this one must answer for tags.
 		if entry.DigestOnly {
@@ -123,8 +123,8 @@ func (p *plan) withMirror(entry nodeconf.Registry, upstream string) nodeconf.Reg
 	return entry
 }
 
-func (p *plan) readRegistries(name string) []nodeconf.Registry {
-	entries, err := nodeconf.ParseRegistries(p.changes.Read(name))
+func (p *plan) readRegistries(name string) []nodeconfig.Registry {
+	entries, err := nodeconfig.ParseRegistries(p.changes.Read(name))
 	if err != nil {
 		p.unreadable(name, err)
 	}

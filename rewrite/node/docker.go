@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/jsonedit"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	jsonedit "github.com/airlift/airlift/internal/edit/json"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
 )
 
@@ -20,10 +20,10 @@ const (
 	serviceDockerLogin = "/.docker/config.json"
 )
 
-func (p *plan) docker(runtime nodeconf.Runtime) {
-	p.putCertificates(path.Join(nodeconf.DockerCertsDir, p.host()))
+func (p *plan) docker(runtime nodeconfig.Runtime) {
+	p.putCertificates(path.Join(nodeconfig.DockerCertsDir, p.host()))
 	p.dockerInsecure()
-	if runtime.Name == nodeconf.Dockershim {
+	if runtime.Name == nodeconfig.Dockershim {
 		p.dockershim()
 		return
 	}
@@ -37,9 +37,9 @@ func (p *plan) docker(runtime nodeconf.Runtime) {
 }
 
 func (p *plan) dockershim() {
-	if old := nodeconf.ReadKubelet(p.tree).Sandbox; old != "" && p.sandbox() != "" && old != p.sandbox() {
-		p.warn("", "kubelet was started with --"+nodeconf.SandboxFlag+"="+old+", and kubeadm writes that flag only on init and join",
-			"Change it to "+p.sandbox()+" in "+nodeconf.KubeletFlagFiles[0]+", and restart kubelet.")
+	if old := nodeconfig.ReadKubelet(p.tree).Sandbox; old != "" && p.sandbox() != "" && old != p.sandbox() {
+		p.warn("", "kubelet was started with --"+nodeconfig.SandboxFlag+"="+old+", and kubeadm writes that flag only on init and join",
+			"Change it to "+p.sandbox()+" in "+nodeconfig.KubeletFlagFiles[0]+", and restart kubelet.")
 	}
 	// kubeadm's preflight runs `docker pull` as root. A login that root has already may be the one
 	// that pushes, so it stays.
@@ -67,12 +67,12 @@ func (p *plan) dockerInsecure() {
 		}
 		return config, hosts, err
 	}
-	config, hosts, err := listed(p.changes.Read(nodeconf.DockerDaemonFile))
+	config, hosts, err := listed(p.changes.Read(nodeconfig.DockerDaemonFile))
 	if err != nil {
-		p.unreadable(nodeconf.DockerDaemonFile, err)
+		p.unreadable(nodeconfig.DockerDaemonFile, err)
 		return
 	}
-	_, theirs, _ := listed(p.changes.Original(nodeconf.DockerDaemonFile))
+	_, theirs, _ := listed(p.changes.Original(nodeconfig.DockerDaemonFile))
 	switch wanted := p.insecure() || slices.Contains(theirs, p.host()); {
 	case wanted == slices.Contains(hosts, p.host()):
 		return
@@ -83,7 +83,7 @@ func (p *plan) dockerInsecure() {
 	}
 	list, _ := json.Marshal(hosts)
 	config.Set(key, list)
-	p.changes.Put(nodechange.File{Path: nodeconf.DockerDaemonFile, Data: config.Bytes(), Format: nodechange.JSON, Service: dockerUnit})
+	p.changes.Put(nodechange.File{Path: nodeconfig.DockerDaemonFile, Data: config.Bytes(), Format: nodechange.JSON, Service: dockerUnit})
 }
 
 // criDockerdSandbox repeats the unit's command in a drop-in, as the pause image can only be a flag.
@@ -91,15 +91,15 @@ func (p *plan) criDockerdSandbox(unit string) {
 	if p.sandbox() == "" {
 		return
 	}
-	name := path.Join("/etc/systemd/system", nodeconf.CRIDockerdUnit+".d", dropInName)
-	command, _ := nodeconf.UnitCommand(p.tree, nodeconf.CRIDockerdUnit, name)
-	flag := "--" + nodeconf.SandboxFlag + "=" + p.sandbox()
+	name := path.Join("/etc/systemd/system", nodeconfig.CRIDockerdUnit+".d", dropInName)
+	command, _ := nodeconfig.UnitCommand(p.tree, nodeconfig.CRIDockerdUnit, name)
+	flag := "--" + nodeconfig.SandboxFlag + "=" + p.sandbox()
 	if command == "" {
-		p.changes.Fail(problem.BadInput("there is no %s on this node, so cri-dockerd can't be given its pause image", nodeconf.CRIDockerdUnit).
+		p.changes.Fail(problem.BadInput("there is no %s on this node, so cri-dockerd can't be given its pause image", nodeconfig.CRIDockerdUnit).
 			Next("Install cri-dockerd with its systemd unit first."))
 		return
 	}
-	command = strings.TrimSpace(nodeconf.FlagPattern(nodeconf.SandboxFlag).ReplaceAllString(command, ""))
+	command = strings.TrimSpace(nodeconfig.FlagPattern(nodeconfig.SandboxFlag).ReplaceAllString(command, ""))
 	p.changes.Put(nodechange.File{Path: name, Format: nodechange.Whole, Service: unit,
 		Data: []byte(ownedHeader + "[Service]\nExecStart=\nExecStart=" + command + " " + flag + "\n")})
 }

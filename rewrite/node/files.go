@@ -5,8 +5,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/tomledit"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
 // Files returns the runtimes' settings for people who set nodes up with their own tools, keyed by
@@ -26,30 +26,30 @@ func Files(s Settings) map[string][]byte {
 	}
 
 	// containerd reads this spelling too, and Windows allows no colon in a name.
-	folder := strings.ReplaceAll(nodeconf.HostFolders(s.host())[0], ":", "_")
+	folder := strings.ReplaceAll(nodeconfig.HostFolders(s.host())[0], ":", "_")
 	add(path.Join("containerd/certs.d", folder, hostsFile),
-		"Copy this folder to "+path.Join(nodeconf.ContainerdHostsDir, s.host())+".",
+		"Copy this folder to "+path.Join(nodeconfig.ContainerdHostsDir, s.host())+".",
 		func(doc *tomledit.Doc) { s.setMirrorHost(doc, "") })
 	for _, c := range s.certificates() {
 		files[path.Join("containerd/certs.d", folder, c.name)] = c.pem
 	}
 	for version, releases := range map[int]string{2: "1.6 and later", 3: "2.0 and later"} {
 		add(fmt.Sprintf("containerd/config-v%d.toml", version),
-			"For containerd "+releases+". Merge these keys into "+nodeconf.ContainerdFile+" and restart containerd.\n"+
+			"For containerd "+releases+". Merge these keys into "+nodeconfig.ContainerdFile+" and restart containerd.\n"+
 				"Don't import this file: containerd 1.x would drop every other CRI setting, SystemdCgroup among them.",
 			func(doc *tomledit.Doc) {
 				doc.Set(versionKey, tomledit.Int(version))
-				s.setCRI(doc, nodeconf.KeysOf(version), nodeconf.ContainerdHostsDir)
+				s.setCRI(doc, nodeconfig.KeysOf(version), nodeconfig.ContainerdHostsDir)
 			})
 	}
 
 	add("crio/crio.conf.d/"+dropInName,
-		"Copy to "+nodeconf.CRIODropIns+" and restart CRI-O. If there are such files, copy config.json to "+crioAuthFile+"\n"+
-			"and ca.crt to "+path.Join(nodeconf.CRIOCertsDir, s.host())+".",
+		"Copy to "+nodeconfig.CRIODropIns+" and restart CRI-O. If there are such files, copy config.json to "+crioAuthFile+"\n"+
+			"and ca.crt to "+path.Join(nodeconfig.CRIOCertsDir, s.host())+".",
 		func(doc *tomledit.Doc) { s.setCRIOImage(doc, crioAuthFile, crioAuthFile) })
 	if s.insecure() {
-		files["crio/registries.conf.d/"+dropInName] = append([]byte("# Copy to "+nodeconf.RegistriesDropIns+" and restart CRI-O.\n"),
-			nodeconf.MarshalRegistries(nodeconf.Registry{Prefix: s.host(), Location: s.host(), Insecure: true})...)
+		files["crio/registries.conf.d/"+dropInName] = append([]byte("# Copy to "+nodeconfig.RegistriesDropIns+" and restart CRI-O.\n"),
+			nodeconfig.MarshalRegistries(nodeconfig.Registry{Prefix: s.host(), Location: s.host(), Insecure: true})...)
 	}
 	return files
 }

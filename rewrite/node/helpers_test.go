@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/airlift/airlift/auth"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/tomledit"
 )
 
 const (
@@ -147,13 +147,13 @@ func (n testNode) wantKey(name string, key tomledit.Path, want ...string) {
 	}
 }
 
-func (n testNode) setup(s Settings) nodeconf.Setup {
+func (n testNode) setup(s Settings) nodeconfig.Setup {
 	n.Helper()
-	tree, err := nodefs.Open(n.root)
+	tree, err := rootfs.Open(n.root)
 	n.must(err)
-	runtime, err := nodeconf.Detect(tree, "", s.kubernetes())
+	runtime, err := nodeconfig.Detect(tree, "", s.kubernetes())
 	n.must(err)
-	setup, err := nodeconf.ReadSetup(tree, runtime, "", s.Lock.Mirror.PullFrom)
+	setup, err := nodeconfig.ReadSetup(tree, runtime, "", s.Lock.Mirror.PullFrom)
 	n.must(err)
 	return setup
 }

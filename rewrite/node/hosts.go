@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/tomledit"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
 const hostsFile = "hosts.toml"
@@ -60,7 +60,7 @@ func hostOf(url string) string {
 
 // hostFolder also knows the folders that this install will make.
 func (p *plan) hostFolder(hostsDir, host string) string {
-	for _, name := range nodeconf.HostFolders(host) {
+	for _, name := range nodeconfig.HostFolders(host) {
 		if dir := path.Join(hostsDir, name); p.tree.Exists(dir) || len(p.changes.Planned(dir)) > 0 {
 			return dir
 		}

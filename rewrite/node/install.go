@@ -7,9 +7,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -73,9 +73,9 @@ func Install(ctx context.Context, s Settings, o Options) (Result, error) {
 		}
 	}
 	switch runtime.Name {
-	case nodeconf.Containerd:
+	case nodeconfig.Containerd:
 		p.containerd(ctx, o.ContainerdConfig, runtime.Unit)
-	case nodeconf.CRIO:
+	case nodeconfig.CRIO:
 		p.crio(runtime.Unit)
 	default:
 		p.docker(runtime)
@@ -92,7 +92,7 @@ func Install(ctx context.Context, s Settings, o Options) (Result, error) {
 	return result, err
 }
 
-func open(s Settings, o Options) (tree nodefs.Tree, changes *nodechange.Set, runtime nodeconf.Runtime, err error) {
+func open(s Settings, o Options) (tree rootfs.Tree, changes *nodechange.Set, runtime nodeconfig.Runtime, err error) {
 	if err = s.validate(); err != nil {
 		return
 	}
@@ -101,25 +101,25 @@ func open(s Settings, o Options) (tree nodefs.Tree, changes *nodechange.Set, run
 			Next("Give the path as containerd's own --config does.")
 		return
 	}
-	if tree, err = nodefs.Open(o.Root); err != nil {
+	if tree, err = rootfs.Open(o.Root); err != nil {
 		return
 	}
 	if changes, err = nodechange.Begin(tree); err != nil {
 		return
 	}
-	runtime, err = nodeconf.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), s.kubernetes())
+	runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), s.kubernetes())
 	return
 }
 
 // chooseRedirect keeps an earlier install's redirect, so that rotating a password doesn't end it.
-func (p *plan) chooseRedirect(asked bool, runtime nodeconf.Runtime) error {
+func (p *plan) chooseRedirect(asked bool, runtime nodeconfig.Runtime) error {
 	mirror := p.Lock.Mirror
 	var refusal *problem.Error
 	switch {
 	case mirror.Layout == ref.LayoutFlat:
 		refusal = problem.BadInput("a runtime can swap a name's registry but not flatten its path, so it would find nothing in the flat layout").
 			Next("Run `airlift sync` with --layout path or --layout host.")
-	case runtime.Name == nodeconf.Dockershim || runtime.Name == nodeconf.CRIDockerd:
+	case runtime.Name == nodeconfig.Dockershim || runtime.Name == nodeconfig.CRIDockerd:
 		refusal = problem.BadInput("Docker can redirect only Docker Hub, and has no way to give that mirror a login of its own").
 			Next("Leave out --redirect and use the rewritten manifests, or run containerd or CRI-O.")
 	}
@@ -141,7 +141,7 @@ func (p *plan) chooseRedirect(asked bool, runtime nodeconf.Runtime) error {
 
 // Uninstall restores the files as they were before the first Install, and keeps others' later edits.
 func Uninstall(ctx context.Context, o Options) (Result, error) {
-	tree, err := nodefs.Open(o.Root)
+	tree, err := rootfs.Open(o.Root)
 	if err != nil {
 		return Result{}, err
 	}
@@ -149,7 +149,7 @@ func Uninstall(ctx context.Context, o Options) (Result, error) {
 	if err != nil || !changes.Installed() {
 		return describe(&nodechange.Set{}, false), err
 	}
-	runtime, err := nodeconf.Detect(tree, changes.State.Runtime, "")
+	runtime, err := nodeconfig.Detect(tree, changes.State.Runtime, "")
 	if err != nil {
 		return Result{}, err
 	}

@@ -11,12 +11,12 @@ import (
 	"testing"
 
 	"github.com/airlift/airlift/auth"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/tomledit"
 )
 
 const systemdCgroup = `# Ours.
@@ -76,7 +76,7 @@ func TestInstallRunsTwiceAndUninstallRestores(t *testing.T) {
 			if setup.Sandbox != "repo:10000/k8s/pause:3.10.1" || len(setup.CAFiles) != 1 || n.read(setup.CAFiles[0]) != testCA {
 				t.Errorf("the runtime has %+v", setup)
 			}
-			if setup.LoginFile != "" && !nodeconf.HasLogin(setup.Logins, s.Access.Login) {
+			if setup.LoginFile != "" && !nodeconfig.HasLogin(setup.Logins, s.Access.Login) {
 				t.Error("the runtime lacks the login")
 			}
 			n.wantLogins(kubeletJSON, "repo:10000/k8s/pause", password)
@@ -120,7 +120,7 @@ func TestDisabledCRI(t *testing.T) {
 func TestContainerd2GetsVersion3(t *testing.T) {
 	n := newNode(t, files{"/usr/bin/containerd": "#!/bin/sh\necho containerd github.com/containerd/containerd/v2 v2.1.4 abc\n"})
 	n.install(settings(), Options{})
-	n.wantKey(configTOML, nodeconf.KeysOf(3).Sandbox, "repo:10000/k8s/pause:3.10.1")
+	n.wantKey(configTOML, nodeconfig.KeysOf(3).Sandbox, "repo:10000/k8s/pause:3.10.1")
 }
 
 func TestOldMirrorsMoveToHostsFiles(t *testing.T) {
@@ -143,7 +143,7 @@ func TestOldMirrorsMoveToHostsFiles(t *testing.T) {
 func TestSecondHostsFolderIsCarriedOver(t *testing.T) {
 	n := newNode(t, nodes["two hosts folders"])
 	n.install(settings(), Options{})
-	n.wantKey(configTOML, nodeconf.KeysOf(3).Registry.Join("config_path"), "/etc/containerd/certs.d")
+	n.wantKey(configTOML, nodeconfig.KeysOf(3).Registry.Join("config_path"), "/etc/containerd/certs.d")
 	n.wantText("/etc/containerd/certs.d/other.example/ca.crt", testCA)
 }
 
@@ -398,9 +398,9 @@ func TestCRIOKeepsItsLoginsAndMirrors(t *testing.T) {
 	n.install(settings(), Options{Redirect: true})
 	n.wantLogins("/etc/crio/theirs.json", "other.example/a", "other")
 	n.wantLogins("/etc/crio/theirs.json", "repo:10000/k8s/a", password)
-	entries, err := nodeconf.ParseRegistries([]byte(n.read(nodeconf.RegistriesDropIns + "/" + dropInName)))
+	entries, err := nodeconfig.ParseRegistries([]byte(n.read(nodeconfig.RegistriesDropIns + "/" + dropInName)))
 	n.must(err)
-	want := []nodeconf.RegistryMirror{{Location: "repo:10000/k8s"}, {Location: "cache.example", PullFrom: "digest-only"}}
+	want := []nodeconfig.RegistryMirror{{Location: "repo:10000/k8s"}, {Location: "cache.example", PullFrom: "digest-only"}}
 	if len(entries) != 2 || !slices.Equal(entries[0].Mirrors, want) || entries[0].DigestOnly {
 		t.Errorf("got %+v", entries)
 	}
@@ -413,15 +413,15 @@ func TestDockershim(t *testing.T) {
 	const daemon = `{"exec-opts": ["native.cgroupdriver=systemd"]}`
 	s := settings()
 	s.Lock.Kubernetes, s.Lock.Mirror.Transport = []string{"v1.17.2"}, lock.PlainHTTP
-	n := newNode(t, files{nodeconf.DockerDaemonFile: daemon, configTOML: "disabled_plugins = ['cri']\n"})
+	n := newNode(t, files{nodeconfig.DockerDaemonFile: daemon, configTOML: "disabled_plugins = ['cri']\n"})
 	if result := n.install(s, Options{}); result.Runtime != "dockershim" || !slices.Equal(result.RestartNeeded, []string{"docker"}) {
 		t.Errorf("got %+v", result)
 	}
-	n.wantText(nodeconf.DockerDaemonFile, "cgroupdriver", "insecure-registries", "repo:10000")
+	n.wantText(nodeconfig.DockerDaemonFile, "cgroupdriver", "insecure-registries", "repo:10000")
 	n.wantText(configTOML, "['cri']")
 	n.wantLogins(rootDockerLogin, "repo:10000/k8s/a", password)
 
-	n = newNode(t, files{nodeconf.DockerDaemonFile: daemon, rootDockerLogin: `{"auths": {"repo:10000": {"auth": "dTpwdXNo"}}}`})
+	n = newNode(t, files{nodeconfig.DockerDaemonFile: daemon, rootDockerLogin: `{"auths": {"repo:10000": {"auth": "dTpwdXNo"}}}`})
 	n.install(s, Options{})
 	n.wantLogins(rootDockerLogin, "repo:10000/k8s/a", "push")
 }
@@ -471,7 +471,7 @@ func TestFiles(t *testing.T) {
 		n.write("/"+name, string(data))
 	}
 	for version, name := range map[int]string{2: "/containerd/config-v2.toml", 3: "/containerd/config-v3.toml"} {
-		keys := nodeconf.KeysOf(version)
+		keys := nodeconfig.KeysOf(version)
 		n.wantKey(name, keys.Sandbox, "repo:10000/k8s/pause:3.10.1")
 		n.wantKey(name, keys.Registry.Join("configs", "repo:10000", "auth", "password"), password)
 	}

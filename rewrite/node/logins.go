@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/jsonedit"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
+	jsonedit "github.com/airlift/airlift/internal/edit/json"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
 const kubeletUnit = "kubelet"
@@ -24,19 +24,19 @@ type loginFile struct {
 }
 
 func (p *plan) kubelet() {
-	kubelet := nodeconf.ReadKubelet(p.tree)
+	kubelet := nodeconfig.ReadKubelet(p.tree)
 	// kubelet drops the scheme, and tries every login that matches.
 	p.putLogin(loginFile{path: kubelet.LoginFile, hides: kubelet.LoginFiles()[1:],
 		keys: []string{p.host(), "https://" + p.host(), "http://" + p.host()}, service: kubeletUnit})
 }
 
 // replacesLogin leaves a file that can't be read for the plan itself to report.
-func (p *plan) replacesLogin(runtime nodeconf.Runtime, containerdFile string) bool {
+func (p *plan) replacesLogin(runtime nodeconfig.Runtime, containerdFile string) bool {
 	mirror := p.Lock.Mirror.PullFrom
-	setup, _ := nodeconf.ReadSetup(p.tree, runtime, containerdFile, mirror)
-	_, logins, _ := nodeconf.LoginsFor(p.tree, nodeconf.ReadKubelet(p.tree).LoginFiles()[:1], mirror)
+	setup, _ := nodeconfig.ReadSetup(p.tree, runtime, containerdFile, mirror)
+	_, logins, _ := nodeconfig.LoginsFor(p.tree, nodeconfig.ReadKubelet(p.tree).LoginFiles()[:1], mirror)
 	logins = append(logins, setup.Logins...)
-	return p.hasLogin() && len(logins) > 0 && !nodeconf.HasLogin(logins, p.Access.Login)
+	return p.hasLogin() && len(logins) > 0 && !nodeconfig.HasLogin(logins, p.Access.Login)
 }
 
 func (p *plan) putLogin(file loginFile) {
@@ -73,7 +73,7 @@ func (p *plan) putLogin(file loginFile) {
 // inherit copies the logins that the new file would hide. One for the mirror itself stays behind:
 // in root's Docker config that is the push login, which doesn't belong on a node.
 func (p *plan) inherit(auths *jsonedit.Object, file loginFile) {
-	name, data, err := nodeconf.FirstLogins(p.tree, file.hides)
+	name, data, err := nodeconfig.FirstLogins(p.tree, file.hides)
 	p.changes.Fail(err)
 	_, hidden, err := parseLogins(data)
 	if err != nil {
@@ -100,7 +100,7 @@ func parseLogins(data []byte) (config, auths *jsonedit.Object, err error) {
 func usernameOf(entry []byte) string {
 	var login struct{ Username, Auth string }
 	if json.Unmarshal(entry, &login) == nil && login.Auth != "" {
-		return nodeconf.BasicLogin(login.Auth, "").Username
+		return nodeconfig.BasicLogin(login.Auth, "").Username
 	}
 	return login.Username
 }

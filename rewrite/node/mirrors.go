@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/tomledit"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
 // oldRegistry is one registry as config.toml described it before there was hosts.toml.
@@ -19,7 +19,7 @@ type oldRegistry struct {
 
 // migrateMirrors moves registry.mirrors and registry.configs.*.tls into hosts.toml files. containerd
 // refuses either beside config_path, and 2.x has no other place for a CA.
-func (p *plan) migrateMirrors(config nodeconf.ContainerdConfig, hostsDir string) {
+func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir string) {
 	var hosts []string
 	for _, part := range config {
 		registry := part.Keys().Registry
@@ -72,9 +72,9 @@ func defaultScheme(endpoint string) string {
 	return "https://"
 }
 
-func readOldRegistry(config nodeconf.ContainerdConfig, host string) oldRegistry {
+func readOldRegistry(config nodeconfig.ContainerdConfig, host string) oldRegistry {
 	get := func(key ...string) tomledit.Value {
-		value, _ := config.Get(func(k nodeconf.Keys) tomledit.Path { return k.Registry.Join(key...) })
+		value, _ := config.Get(func(k nodeconfig.Keys) tomledit.Path { return k.Registry.Join(key...) })
 		return value
 	}
 	tls := func(key string) string { return get("configs", host, "tls", key).Text() }
@@ -97,7 +97,7 @@ func (r oldRegistry) setTLS(doc *tomledit.Doc, table tomledit.Path) {
 	}
 }
 
-func removeMirrors(part nodeconf.ContainerdPart) {
+func removeMirrors(part nodeconfig.ContainerdPart) {
 	registry := part.Keys().Registry
 	for _, host := range part.Doc.Names(registry.Join("mirrors")) {
 		part.Doc.Delete(registry.Join("mirrors", host))

@@ -3,11 +3,11 @@ package node
 import (
 	"path"
 
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/tomledit"
 )
 
 // dropInName sorts after the numbered drop-ins of packages, so that it wins.
@@ -18,7 +18,7 @@ const ownedHeader = "# Written by `airlift node install`. `airlift node uninstal
 // plan works out an install's changes. It writes nothing.
 type plan struct {
 	Settings
-	tree     nodefs.Tree
+	tree     rootfs.Tree
 	changes  *nodechange.Set
 	redirect bool
 	warnings []problem.Warning
@@ -44,7 +44,7 @@ func (p *plan) putTOML(file nodechange.File, doc *tomledit.Doc) {
 }
 
 func (p *plan) unreadable(name string, err error) {
-	p.changes.Fail(nodeconf.Unreadable(p.tree, name, err))
+	p.changes.Fail(nodeconfig.Unreadable(p.tree, name, err))
 }
 
 func (p *plan) putCertificates(dir string) {

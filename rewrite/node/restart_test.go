@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/airlift/airlift/internal/nodechange"
+	nodechange "github.com/airlift/airlift/internal/node/change"
 )
 
 // liveNode has a systemctl that logs its calls, and a containerd that reads its config when that

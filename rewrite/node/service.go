@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/airlift/airlift/internal/cri"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/cri"
+	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/problem"
 )
 
@@ -23,8 +23,8 @@ const (
 type services struct {
 	// live is not set for a tree below --root, whose programs are not this machine's.
 	live    bool
-	tree    nodefs.Tree
-	runtime nodeconf.Runtime
+	tree    rootfs.Tree
+	runtime nodeconfig.Runtime
 	// sandbox is what the runtime must report once it is back, or "".
 	sandbox string
 	// criOptional is set where the restored config may turn the CRI off again.
@@ -58,7 +58,7 @@ func (s services) restart(ctx context.Context, unit string) error {
 			return failed(output)
 		}
 	}
-	if unit != s.runtime.Unit || s.runtime.Name == nodeconf.Dockershim {
+	if unit != s.runtime.Unit || s.runtime.Name == nodeconfig.Dockershim {
 		return nil
 	}
 	for deadline := time.Now().Add(startTimeout); ; {
@@ -90,7 +90,7 @@ func (s services) runningSandbox(ctx context.Context) (string, error) {
 	defer client.Close()
 	sandbox, err := client.Sandbox(ctx)
 	// What the others report is not always what they use.
-	if s.runtime.Name != nodeconf.Containerd {
+	if s.runtime.Name != nodeconfig.Containerd {
 		sandbox = ""
 	}
 	return sandbox, err
@@ -102,7 +102,7 @@ func (s services) differs(sandbox string) bool {
 
 // behind reports whether the running runtime shows that it hasn't read its files.
 func (s services) behind(ctx context.Context) bool {
-	if s.runtime.Name != nodeconf.Containerd || !s.live {
+	if s.runtime.Name != nodeconfig.Containerd || !s.live {
 		return false
 	}
 	sandbox, err := s.runningSandbox(ctx)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // A pod that is merely not ready yet gets this long.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/airlift/airlift/internal/shell"
-	"github.com/airlift/airlift/internal/yamlsrc"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 var placeholder = regexp.MustCompile(`<[A-Z_]+>`)
@@ -26,18 +26,18 @@ func etcdPlaceholders(f *facts) []suspect {
 		}})
 	}
 	for _, o := range f.inputs.objects {
-		endpoints := yamlsrc.Get(o.root, "data", "etcd_endpoints")
+		endpoints := yamledit.Get(o.root, "data", "etcd_endpoints")
 		if o.kind != "ConfigMap" || endpoints == nil {
 			continue
 		}
-		if value := yamlsrc.Text(endpoints); value == "" || placeholder.MatchString(value) {
+		if value := yamledit.Text(endpoints); value == "" || placeholder.MatchString(value) {
 			left := cmp.Or(strings.Join(placeholder.FindAllString(value, -1), " and "), "nothing")
 			unfilled(o, "Calico's etcd_endpoints was never filled in", "Set it to the addresses of your etcd.",
 				o.at(endpoints).saying("etcd_endpoints has "+left+" in it"))
 		}
 		for _, secret := range f.inputs.objects {
 			for _, key := range []string{"etcd_ca", "etcd_cert", "etcd_key"} {
-				file := yamlsrc.Text(o.root, "data", key)
+				file := yamledit.Text(o.root, "data", key)
 				if secret.kind == "Secret" && secret.name == "calico-etcd-secrets" && path.Dir(file) == "/calico-secrets" && !secret.holds(path.Base(file)) {
 					unfilled(secret, "Calico is told to use TLS for etcd, and its secret calico-etcd-secrets was never filled in",
 						"Put the files into the secret, in base64.", secret.at(nil).saying("no "+path.Base(file)+", which "+key+" names"))
@@ -49,7 +49,7 @@ func etcdPlaceholders(f *facts) []suspect {
 }
 
 func (o object) holds(key string) bool {
-	value := yamlsrc.Text(o.root, "data", key) + yamlsrc.Text(o.root, "stringData", key)
+	value := yamledit.Text(o.root, "data", key) + yamledit.Text(o.root, "stringData", key)
 	return value != "" && value != "null" && !placeholder.MatchString(value)
 }
 
@@ -106,7 +106,7 @@ func removedAPIs(f *facts) []suspect {
 			found = append(found, suspect{Finding: Finding{
 				Check: "api-not-served", Confidence: Certain,
 				Cause:    fmt.Sprintf("Kubernetes %s no longer serves %s in %s, which was removed in 1.%d", f.inputs.kubernetes, o.kind, r.apiVersion, r.minor),
-				Evidence: []Evidence{o.at(yamlsrc.Get(o.root, "apiVersion")).saying(o.kind + " " + o.name)},
+				Evidence: []Evidence{o.at(yamledit.Get(o.root, "apiVersion")).saying(o.kind + " " + o.name)},
 				Fix:      fmt.Sprintf("Use a newer release of %s, one that uses %s.", o.origin, r.instead),
 				Commands: []string{"airlift sync -f NEWER-MANIFEST ..."},
 			}})

@@ -9,7 +9,7 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 var publicRegistry = regexp.MustCompile(`^(docker\.io|quay\.io|ghcr\.io|registry\.k8s\.io|(.+\.)?gcr\.io|public\.ecr\.aws|mcr\.microsoft\.com|nvcr\.io)$`)

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/auth"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/shell"
-	"github.com/airlift/airlift/internal/tomledit"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 func isSyntax(err error) bool {
@@ -85,7 +85,7 @@ func ignoredHostsFiles(f *facts) []suspect {
 func (f *facts) isMirrorFolder(dir string) bool {
 	host := f.lock.Mirror.PullFrom.Host()
 	bare, _, _ := net.SplitHostPort(host)
-	return slices.Contains(append(nodeconf.HostFolders(host), bare), path.Base(dir))
+	return slices.Contains(append(nodeconfig.HostFolders(host), bare), path.Base(dir))
 }
 
 func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confidence) {
@@ -120,7 +120,7 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 	case f.lock != nil && f.isMirrorFolder(folder):
 		host := f.lock.Mirror.PullFrom.Host()
 		right := func(name string) bool { return inUse(path.Join(path.Dir(folder), name)) }
-		if !slices.ContainsFunc(nodeconf.HostFolders(host), right) {
+		if !slices.ContainsFunc(nodeconfig.HostFolders(host), right) {
 			return "its folder's name lacks the mirror's port", "Name the folder " + host + ".", Likely
 		}
 	}
@@ -130,13 +130,13 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 // pullsLocally reports whether containerd 2.x goes round its transfer service, as it does by itself
 // where the config has a login.
 func (n *nodeFacts) pullsLocally() bool {
-	local, _ := n.containerd.Get(func(k nodeconf.Keys) tomledit.Path { return k.Table.Join("use_local_image_pull") })
-	return local.Text() == "true" || slices.ContainsFunc(n.containerd, func(part nodeconf.ContainerdPart) bool {
+	local, _ := n.containerd.Get(func(k nodeconfig.Keys) tomledit.Path { return k.Table.Join("use_local_image_pull") })
+	return local.Text() == "true" || slices.ContainsFunc(n.containerd, func(part nodeconfig.ContainerdPart) bool {
 		return len(part.Doc.Names(part.Keys().Registry.Join("configs"))) > 0
 	})
 }
 
-func (f *facts) nodeSetup() *nodeconf.Setup {
+func (f *facts) nodeSetup() *nodeconfig.Setup {
 	if f.node == nil {
 		return nil
 	}
@@ -242,7 +242,7 @@ func loginMismatch(f *facts) []suspect {
 	host := f.lock.Mirror.PullFrom.Host()
 	var found []suspect
 	compare := func(who, file string, logins []auth.Login, missing string) {
-		if file == "" || nodeconf.HasLogin(logins, f.access.Login) {
+		if file == "" || nodeconfig.HasLogin(logins, f.access.Login) {
 			return
 		}
 		s := f.nodeSetting("node-login", who+" has no login for the mirror, "+missing, Certain, f.node.file(file, "has none for "+host))

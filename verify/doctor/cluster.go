@@ -13,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/airlift/airlift/auth"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/kube"
-	"github.com/airlift/airlift/internal/nodeconf"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 type clusterFacts struct {
@@ -94,9 +94,9 @@ func (f *facts) gatherClusterNetworks(ctx context.Context, client *kube.Client) 
 	config, err := kube.ConfigMaps.Get(ctx, client, metav1.NamespaceSystem, "kubeadm-config")
 	if f.skipIf(err, "kubeadm's networks"); err == nil {
 		source := Evidence{Kind: "object", Where: "ConfigMap kube-system/kubeadm-config"}
-		if doc, err := yamlsrc.Parse([]byte(config.Data["ClusterConfiguration"])); err == nil {
-			f.addNetworks(podSubnet, yamlsrc.Text(doc.Root, "networking", "podSubnet"), source)
-			f.addNetworks(serviceSubnet, yamlsrc.Text(doc.Root, "networking", "serviceSubnet"), source)
+		if doc, err := yamledit.Parse([]byte(config.Data["ClusterConfiguration"])); err == nil {
+			f.addNetworks(podSubnet, yamledit.Text(doc.Root, "networking", "podSubnet"), source)
+			f.addNetworks(serviceSubnet, yamledit.Text(doc.Root, "networking", "serviceSubnet"), source)
 		}
 	}
 	pools, err := ipPools.List(ctx, client, kube.Query{})
@@ -111,7 +111,7 @@ func (f *facts) gatherClusterNetworks(ctx context.Context, client *kube.Client) 
 	for _, p := range f.cluster.pods {
 		for _, container := range p.Spec.Containers {
 			if container.Name == "kube-controller-manager" && !f.knows(podSubnet) {
-				f.addNetworks(podSubnet, nodeconf.Flag(strings.Join(slices.Concat(container.Command, container.Args), " "), "cluster-cidr"), p.evidence(""))
+				f.addNetworks(podSubnet, nodeconfig.Flag(strings.Join(slices.Concat(container.Command, container.Args), " "), "cluster-cidr"), p.evidence(""))
 			}
 			for _, variable := range container.Env {
 				if isPoolVariable(variable.Name) && !hasPools {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
-	"github.com/airlift/airlift/internal/tomledit"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/rootfs"
 )
 
 const (
@@ -68,14 +68,14 @@ func (c cniConfig) provider() (provider, bool) {
 	return providers[i], true
 }
 
-func (f *facts) gatherCNI(crio nodeconf.CRIOConfig) {
+func (f *facts) gatherCNI(crio nodeconfig.CRIOConfig) {
 	n := f.node
 	cni := cniFacts{confDir: "/etc/cni/net.d", pluginDirs: []string{usualPluginDir}, needsLoopback: true}
 	var confDir, pluginDirs []string
 	switch {
 	case len(n.containerd) > 0:
 		get := func(key string) []string {
-			value, _ := n.containerd.Get(func(k nodeconf.Keys) tomledit.Path { return k.CNI.Join(key) })
+			value, _ := n.containerd.Get(func(k nodeconfig.Keys) tomledit.Path { return k.CNI.Join(key) })
 			return slices.DeleteFunc(value.Texts(), func(text string) bool { return text == "" })
 		}
 		confDir, pluginDirs = get("conf_dir"), append(get("bin_dir"), get("bin_dirs")...)
@@ -98,7 +98,7 @@ func (f *facts) gatherCNI(crio nodeconf.CRIOConfig) {
 	n.cni = cni
 }
 
-func (c *cniFacts) read(tree nodefs.Tree) error {
+func (c *cniFacts) read(tree rootfs.Tree) error {
 	names, err := tree.List(c.confDir)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func (c *cniFacts) read(tree nodefs.Tree) error {
 			continue
 		}
 		data, err := tree.Read(path.Join(c.confDir, name))
-		if err != nil && !nodefs.Missing(err) {
+		if err != nil && !rootfs.Missing(err) {
 			return err
 		}
 		c.configs = append(c.configs, parseCNI(path.Join(c.confDir, name), data))
@@ -123,7 +123,7 @@ func (c *cniFacts) read(tree nodefs.Tree) error {
 		c.programs = append(c.programs, programsIn(tree, dir)...)
 	}
 	c.elsewhere = programsIn(tree, usualPluginDir)
-	if _, err = tree.Stat(calicoNodename); err != nil && !nodefs.Missing(err) {
+	if _, err = tree.Stat(calicoNodename); err != nil && !rootfs.Missing(err) {
 		return err
 	}
 	c.hasNodename = err == nil
@@ -136,13 +136,13 @@ func (c *cniFacts) read(tree nodefs.Tree) error {
 }
 
 // traced doesn't count a socket that outlived its program.
-func traced(tree nodefs.Tree, name string) bool {
+func traced(tree rootfs.Tree, name string) bool {
 	info, err := tree.Stat(name)
-	return err == nil && (info.Mode()&fs.ModeSocket == 0 || !tree.Live() || nodeconf.Listening(tree, name))
+	return err == nil && (info.Mode()&fs.ModeSocket == 0 || !tree.Live() || nodeconfig.Listening(tree, name))
 }
 
 // programsIn leaves a file's mode to the runtime, whose error for that is plain.
-func programsIn(tree nodefs.Tree, dir string) []string {
+func programsIn(tree rootfs.Tree, dir string) []string {
 	var programs []string
 	for _, name := range tree.Below(dir) {
 		if info, err := tree.Stat(name); err == nil && info.Mode().IsRegular() {

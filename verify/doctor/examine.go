@@ -14,7 +14,7 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // Options say what to examine. Whatever is left out is listed as unchecked.

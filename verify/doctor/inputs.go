@@ -10,8 +10,8 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/inventory"
-	"github.com/airlift/airlift/internal/yamlsrc"
 )
 
 type inputFacts struct {
@@ -51,17 +51,17 @@ func readObjects(origin string, data []byte) []object {
 	var objects []object
 	var add func(root *yaml.Node, offset int)
 	add = func(root *yaml.Node, offset int) {
-		o := object{yamlsrc.Text(root, "apiVersion"), yamlsrc.Text(root, "kind"), yamlsrc.Text(root, "metadata", "name"), root, origin, offset}
+		o := object{yamledit.Text(root, "apiVersion"), yamledit.Text(root, "kind"), yamledit.Text(root, "metadata", "name"), root, origin, offset}
 		objects = append(objects, o)
-		for _, item := range yamlsrc.Items(root, "items") {
+		for _, item := range yamledit.Items(root, "items") {
 			if strings.HasSuffix(o.kind, "List") {
 				add(item, offset)
 			}
 		}
 	}
-	for _, piece := range yamlsrc.Split(data) {
+	for _, piece := range yamledit.Split(data) {
 		if source := data[piece.Start:piece.End]; worthParsing(source) {
-			if doc, err := yamlsrc.Parse(source); err == nil && doc.Root != nil {
+			if doc, err := yamledit.Parse(source); err == nil && doc.Root != nil {
 				add(doc.Root, piece.Line-1)
 			}
 		}
@@ -106,7 +106,7 @@ func (f *facts) gatherInputs(inv *inventory.Inventory, podNetworkCIDR string) {
 
 func (f *facts) readKubeadm(o object, withPodSubnet bool) {
 	add := func(role role, path ...string) {
-		f.addNetworks(role, yamlsrc.Text(o.root, path...), o.at(yamlsrc.Get(o.root, path...)))
+		f.addNetworks(role, yamledit.Text(o.root, path...), o.at(yamledit.Get(o.root, path...)))
 	}
 	if withPodSubnet {
 		add(podSubnet, "networking", "podSubnet")
@@ -115,9 +115,9 @@ func (f *facts) readKubeadm(o object, withPodSubnet bool) {
 	add(nodeAddress, "localAPIEndpoint", "advertiseAddress")
 	add(nodeAddress, "controlPlane", "localAPIEndpoint", "advertiseAddress")
 	add(nodeAddress, "nodeRegistration", "kubeletExtraArgs", "node-ip")
-	for _, arg := range yamlsrc.Items(o.root, "nodeRegistration", "kubeletExtraArgs") {
-		if yamlsrc.Text(arg, "name") == "node-ip" {
-			f.addNetworks(nodeAddress, yamlsrc.Text(arg, "value"), o.at(arg))
+	for _, arg := range yamledit.Items(o.root, "nodeRegistration", "kubeletExtraArgs") {
+		if yamledit.Text(arg, "name") == "node-ip" {
+			f.addNetworks(nodeAddress, yamledit.Text(arg, "value"), o.at(arg))
 		}
 	}
 }
@@ -126,22 +126,22 @@ func (f *facts) readKubeadm(o object, withPodSubnet bool) {
 func (f *facts) readPools(o object) bool {
 	switch {
 	case o.kind == "DaemonSet":
-		for _, container := range yamlsrc.Items(o.root, "spec", "template", "spec", "containers") {
-			if yamlsrc.Text(container, "name") == calicoNode {
-				return f.readCalicoEnv(o, yamlsrc.Items(container, "env"))
+		for _, container := range yamledit.Items(o.root, "spec", "template", "spec", "containers") {
+			if yamledit.Text(container, "name") == calicoNode {
+				return f.readCalicoEnv(o, yamledit.Items(container, "env"))
 			}
 		}
 	case o.kind == "Installation" && strings.HasPrefix(o.apiVersion, "operator.tigera.io/"):
-		for _, pool := range yamlsrc.Items(o.root, "spec", "calicoNetwork", "ipPools") {
+		for _, pool := range yamledit.Items(o.root, "spec", "calicoNetwork", "ipPools") {
 			f.readPool(o, pool)
 		}
-		return slices.Contains([]string{"", "Calico"}, yamlsrc.Text(o.root, "spec", "cni", "type"))
+		return slices.Contains([]string{"", "Calico"}, yamledit.Text(o.root, "spec", "cni", "type"))
 	case o.kind == "IPPool" && strings.Contains(o.apiVersion, "projectcalico.org/"):
-		f.readPool(o, yamlsrc.Get(o.root, "spec"))
+		f.readPool(o, yamledit.Get(o.root, "spec"))
 	case o.kind == "ConfigMap":
 		var flannel struct{ Network, IPv6Network string }
-		if json.Unmarshal([]byte(yamlsrc.Text(o.root, "data", "net-conf.json")), &flannel) == nil {
-			f.addNetworks(flannelNetwork, flannel.Network+","+flannel.IPv6Network, o.at(yamlsrc.Get(o.root, "data", "net-conf.json")))
+		if json.Unmarshal([]byte(yamledit.Text(o.root, "data", "net-conf.json")), &flannel) == nil {
+			f.addNetworks(flannelNetwork, flannel.Network+","+flannel.IPv6Network, o.at(yamledit.Get(o.root, "data", "net-conf.json")))
 		}
 	}
 	return false
@@ -150,9 +150,9 @@ func (f *facts) readPools(o object) bool {
 func (f *facts) readCalicoEnv(o object, env []*yaml.Node) (makesPool bool) {
 	makesPool = true
 	for _, variable := range env {
-		switch name, value := yamlsrc.Text(variable, "name"), yamlsrc.Text(variable, "value"); {
+		switch name, value := yamledit.Text(variable, "name"), yamledit.Text(variable, "value"); {
 		case isPoolVariable(name):
-			f.addNetworks(cniPool, value, o.at(yamlsrc.Get(variable, "value")))
+			f.addNetworks(cniPool, value, o.at(yamledit.Get(variable, "value")))
 			makesPool = makesPool && value != ""
 		case value == "true" && (name == "NO_DEFAULT_POOLS" || name == "USE_POD_CIDR"):
 			makesPool = false
@@ -166,12 +166,12 @@ func isPoolVariable(name string) bool {
 }
 
 func (f *facts) readPool(o object, spec *yaml.Node) {
-	pool := poolSpec{CIDR: yamlsrc.Text(spec, "cidr"), Disabled: yamlsrc.Text(spec, "disabled") == "true"}
-	for _, use := range yamlsrc.Items(spec, "allowedUses") {
+	pool := poolSpec{CIDR: yamledit.Text(spec, "cidr"), Disabled: yamledit.Text(spec, "disabled") == "true"}
+	for _, use := range yamledit.Items(spec, "allowedUses") {
 		pool.AllowedUses = append(pool.AllowedUses, use.Value)
 	}
 	if pool.forPods() {
-		f.addNetworks(cniPool, pool.CIDR, o.at(yamlsrc.Get(spec, "cidr")))
+		f.addNetworks(cniPool, pool.CIDR, o.at(yamledit.Get(spec, "cidr")))
 	}
 }
 

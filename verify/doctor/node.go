@@ -14,28 +14,28 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/nodechange"
-	"github.com/airlift/airlift/internal/nodeconf"
-	"github.com/airlift/airlift/internal/nodefs"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	nodechange "github.com/airlift/airlift/internal/node/change"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/tomledit"
 )
 
 type nodeFacts struct {
-	tree nodefs.Tree
+	tree rootfs.Tree
 	// name is the node's in the cluster, or "".
 	name    string
-	runtime nodeconf.Runtime
+	runtime nodeconfig.Runtime
 	// unparsed is the runtime's config, if that can't be parsed.
 	unparsed *problem.Error
 
-	containerd nodeconf.ContainerdConfig
+	containerd nodeconfig.ContainerdConfig
 	// release is containerd's MAJOR.MINOR, or "".
 	release string
 	hosts   []hostsFile
 
 	// setup is nil without a lock.
-	setup *nodeconf.Setup
+	setup *nodeconfig.Setup
 	// certificates has the DER of those in each of the setup's CA files, and systemRoots of the node's.
 	certificates map[string][]string
 	systemRoots  []string
@@ -70,7 +70,7 @@ func statesOf(of string, kinds ...stateKind) []state {
 }
 
 func (f *facts) gatherNode(ctx context.Context, o Options) error {
-	tree, err := nodefs.Open(o.Root)
+	tree, err := rootfs.Open(o.Root)
 	if err != nil {
 		return err
 	}
@@ -80,18 +80,18 @@ func (f *facts) gatherNode(ctx context.Context, o Options) error {
 	if f.lock != nil && len(f.lock.Kubernetes) > 0 {
 		kubernetes = f.lock.Kubernetes[len(f.lock.Kubernetes)-1]
 	}
-	if n.runtime, err = nodeconf.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), cmp.Or(kubernetes, f.inputs.kubernetes)); err != nil {
+	if n.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), cmp.Or(kubernetes, f.inputs.kubernetes)); err != nil {
 		// Its CNI folders would be a guess too, and a machine that is no node would seem a broken one.
 		return err
 	}
-	var crio nodeconf.CRIOConfig
+	var crio nodeconfig.CRIOConfig
 	switch n.runtime.Name {
-	case nodeconf.Containerd:
-		if n.containerd, err = nodeconf.ReadContainerd(tree, o.ContainerdConfig); err == nil {
+	case nodeconfig.Containerd:
+		if n.containerd, err = nodeconfig.ReadContainerd(tree, o.ContainerdConfig); err == nil {
 			n.readHosts(ctx)
 		}
-	case nodeconf.CRIO:
-		crio, err = nodeconf.ReadCRIO(tree)
+	case nodeconfig.CRIO:
+		crio, err = nodeconfig.ReadCRIO(tree)
 	}
 	if err == nil && f.lock != nil {
 		err = f.gatherSetup(o.ContainerdConfig)
@@ -108,7 +108,7 @@ func (f *facts) gatherNode(ctx context.Context, o Options) error {
 func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", ". ") }
 
 // nameOf ties the files to one of the cluster's nodes, so that what they show can explain its pods.
-func (f *facts) nameOf(tree nodefs.Tree) string {
+func (f *facts) nameOf(tree rootfs.Tree) string {
 	data, _ := tree.Read("/etc/hostname")
 	host := string(data)
 	if tree.Live() {
@@ -139,7 +139,7 @@ func (n *nodeFacts) readHosts(ctx context.Context) {
 		}
 	}
 	dirs, _ := n.containerd.HostsDirs()
-	for _, dir := range union(dirs, []string{nodeconf.ContainerdHostsDir}) {
+	for _, dir := range union(dirs, []string{nodeconfig.ContainerdHostsDir}) {
 		for _, name := range n.tree.Glob(path.Join(dir, "*", "host*.toml")) {
 			data, err := n.tree.Read(name)
 			if err != nil {
@@ -148,7 +148,7 @@ func (n *nodeFacts) readHosts(ctx context.Context) {
 			file := hostsFile{path: name}
 			doc, err := tomledit.Parse(data)
 			file.syntax, file.hasHost = err, err == nil && (doc.Has(tomledit.Path{"host"}) || len(doc.Entries()) == 0)
-			if used := nodeconf.HostFolder(n.tree, dir, path.Base(path.Dir(name))); used != path.Dir(name) {
+			if used := nodeconfig.HostFolder(n.tree, dir, path.Base(path.Dir(name))); used != path.Dir(name) {
 				file.shadow = used
 			}
 			n.hosts = append(n.hosts, file)
@@ -160,7 +160,7 @@ var systemRootFiles = []string{"/etc/ssl/certs/*", "/etc/pki/tls/certs/*", "/etc
 
 func (f *facts) gatherSetup(containerdFile string) error {
 	n, mirror := f.node, f.lock.Mirror.PullFrom
-	setup, err := nodeconf.ReadSetup(n.tree, n.runtime, containerdFile, mirror)
+	setup, err := nodeconfig.ReadSetup(n.tree, n.runtime, containerdFile, mirror)
 	if err != nil {
 		return err
 	}
@@ -179,8 +179,8 @@ func (f *facts) gatherSetup(containerdFile string) error {
 		f.skip("the node's login", "the output folder has none to compare it with")
 		return nil
 	}
-	kubelet := nodeconf.ReadKubelet(n.tree)
-	file, logins, err := nodeconf.LoginsFor(n.tree, kubelet.LoginFiles(), mirror)
+	kubelet := nodeconfig.ReadKubelet(n.tree)
+	file, logins, err := nodeconfig.LoginsFor(n.tree, kubelet.LoginFiles(), mirror)
 	if err != nil {
 		f.skip("kubelet's login", oneLine(err))
 		return nil //nolint:nilerr // The runtime's settings can still be checked.

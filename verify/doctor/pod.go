@@ -13,7 +13,7 @@ import (
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/shell"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // pod has its warnings, the newest first.

@@ -1,0 +1,108 @@
+package pipeline
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+)
+
+// HasInputs reports whether the settings name anything to find images in.
+func HasInputs(c config.Config) bool {
+	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
+}
+
+// Gather reads the inputs, and reports their warnings and suspects.
+func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
+	c := r.Config
+	if !HasInputs(c) {
+		return nil, problem.BadInput("no input is named").
+			Next("Pass manifests (-f FILE), --kubernetes-version, --calico or --image, or write an airlift.yaml with `airlift init`.")
+	}
+	request := inventory.Request{
+		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.network, Timeout: 5 * time.Minute},
+		KubernetesVersions: c.KubernetesVersions, Kubeadm: c.Kubeadm, PodNetworkCIDR: c.PodNetworkCIDR, ControlPlaneEndpoint: c.ControlPlaneEndpoint,
+		Calico: c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
+		Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
+	}
+	for _, input := range c.Inputs { // The file and a flag may name one input in two spellings.
+		if !slices.ContainsFunc(request.Paths, func(earlier string) bool { return absolute(earlier) == absolute(input) }) {
+			request.Paths = append(request.Paths, input)
+		}
+	}
+	for _, chart := range c.Charts {
+		request.Charts = append(request.Charts, inventory.Chart(chart))
+	}
+	for _, own := range []string{r.Dir, r.LockFile, r.ConfigFile, c.Bundle, config.DefaultFile} {
+		if own != "" {
+			request.Skip = append(request.Skip, absolute(own))
+		}
+	}
+	for _, image := range c.Images {
+		names, err := r.expand(ctx, image)
+		if err != nil {
+			return nil, err
+		}
+		request.Images = append(request.Images, names...)
+	}
+	inv, err := inventory.Gather(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	r.warnOf(inv)
+	return inv, nil
+}
+
+func (r *Run) warnOf(inv *inventory.Inventory) {
+	r.Warn(inv.Warnings...)
+	for i, suspect := range inv.Suspects {
+		warning := problem.Warning{Where: Place(suspect.Site), Why: "suspect: " + suspect.Text + " " + suspect.Why + "; it is neither copied nor rewritten"}
+		if i == len(inv.Suspects)-1 {
+			warning.Fix = inventory.SuspectFix
+		}
+		r.Warn(warning)
+	}
+}
+
+// expand turns a range of tags into references.
+func (r *Run) expand(ctx context.Context, image config.Image) ([]string, error) {
+	if !image.IsRange() {
+		return []string{image.Name}, nil
+	}
+	repo, err := ref.Parse(image.Name)
+	if err != nil {
+		return nil, err
+	}
+	var tags []string
+	if r.Config.Locked || r.RangesFromLock {
+		l, err := lock.Read(r.LockFile)
+		if err != nil {
+			return nil, err
+		}
+		for _, old := range l.Images {
+			if old.Source.Repository() == repo.Repository() && old.Source.Digest == "" {
+				tags = append(tags, old.Source.Tag)
+			}
+		}
+	} else if tags, err = r.upstreams.Tags(ctx, repo); err != nil {
+		return nil, problem.From(err).About(repo.Repository())
+	}
+	chosen, err := image.Choose(tags)
+	if err != nil {
+		return nil, err
+	}
+	if len(chosen) == 0 {
+		return nil, problem.BadInput("none of its %d tags is in the range", len(tags)).About(repo.Repository()).At(r.ConfigFile).
+			Next("Widen the entry. Without a `pattern`, only whole versions with no suffix count, such as 1.27.3.")
+	}
+	for i, tag := range chosen {
+		chosen[i] = repo.WithTag(tag).String()
+	}
+	return chosen, nil
+}

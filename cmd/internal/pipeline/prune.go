@@ -1,0 +1,59 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/mirror"
+)
+
+// Prune lists what only the dropped locks hold, and with apply deletes it.
+func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, apply bool) ([]mirror.Leftover, error) {
+	var locks []*lock.Lock
+	for _, file := range slices.Concat(dropFiles, keepFiles) {
+		l, err := readMirrorLock(file)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(l.Images, func(image lock.Image) bool { return image.Digest == "" }) {
+			return nil, problem.BadInput("this lock is from `rewrite`, and doesn't say what is in the mirror").At(file).Next("Name the lock of a `sync` or a `load`.")
+		}
+		// A kept lock that calls the mirror by another name would keep nothing.
+		if locks = append(locks, l); l.Mirror.Registry.Host() != locks[0].Mirror.Registry.Host() {
+			return nil, problem.BadInput("this lock is for %s, and %s is for %s", l.Mirror.Registry.Host(), dropFiles[0], locks[0].Mirror.Registry.Host()).
+				At(file).Next("Prune one registry at a time.")
+		}
+	}
+	where := locks[0].Mirror
+	var err error
+	if r.network, err = mirrorNetwork(r.Config, where, where.Registry); err != nil {
+		return nil, err
+	}
+	if stored, err := outdir.ReadAccess(r.Dir, where); err == nil && stored.CA != nil {
+		own, err := r.network.MirrorTLS()
+		if err != nil {
+			return nil, err
+		}
+		own.CA = stored.CA
+		r.network = r.network.AsNode(own)
+	}
+	client, err := r.connectToPush(ctx, where.Registry, where.Target(locks[0].Images[0].Source))
+	if err != nil {
+		return nil, err
+	}
+	leftovers, err := mirror.Leftovers(ctx, client, locks[:len(dropFiles)], locks[len(dropFiles):])
+	if err != nil {
+		return nil, err
+	}
+	r.Warn(problem.Warning{
+		Why: "airlift can't see other clusters that share this mirror, and what they pull may be on this list",
+		Fix: "Pass each one's lock with --keep.",
+	})
+	if !apply {
+		return leftovers, nil
+	}
+	return leftovers, mirror.Delete(ctx, client, leftovers)
+}

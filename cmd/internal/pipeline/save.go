@@ -1,0 +1,142 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/internal/text/units"
+	"github.com/airlift/airlift/mirror"
+	"github.com/airlift/airlift/mirror/bundle"
+)
+
+const lockSuffix = ".lock"
+
+// BundleLock is where `save` keeps its lock by default: beside the bundle, for a later --since.
+func BundleLock(path string) string {
+	if clean := filepath.Clean(path); filepath.Base(clean) != "." && filepath.Base(clean) != ".." {
+		return clean + lockSuffix
+	}
+	return absolute(path) + lockSuffix
+}
+
+// Save packs the inventory and its images into a bundle, and writes the bundle's lock to LockFile.
+func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bundle.Saved, error) {
+	r.naming = ref.Naming{} // A bundle is for any mirror, whatever airlift.yaml names.
+	previous, err := r.previousLock()
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	options, err := r.bundleOptions(ctx, inv)
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	images, err := portableImages(inv)
+	if err == nil {
+		err = r.checkLocked(images, previous)
+	}
+	var writer *bundle.Writer
+	if err == nil {
+		writer, err = bundle.NewWriter(options)
+	}
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	defer writer.Close()
+	// An update has no earlier lock of its own, and tags have moved since the one that it builds on.
+	compared := cmp.Or(previous, options.Since)
+	job := r.job(images, compared)
+	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, compared)) }
+	r.Start(len(images))
+	results, err := mirror.Save(ctx, job, writer)
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	outcome, err := r.account(inv, results, compared)
+	if err != nil {
+		return outcome, bundle.Saved{}, err
+	}
+	saved, err := writer.Commit(ctx)
+	if err != nil {
+		return outcome, saved, err
+	}
+	if previous != nil && previous.Mirror != nil { // It records a mirror, and the bundle's lock doesn't.
+		r.LockFile = BundleLock(r.Config.Bundle)
+	}
+	return outcome, saved, writeLock(r.LockFile, saved.Lock)
+}
+
+// portableImages has each image's uses, less what depends on the mirror. Rendering here also finds
+// an input that can't be rewritten while it can still be mended.
+func portableImages(inv *inventory.Inventory) ([]lock.Image, error) {
+	const anywhere = "mirror.invalid"
+	rendered, err := inv.Render(inventory.RenderOptions{
+		Naming: ref.Naming{Registry: anywhere, PullFrom: anywhere, Layout: ref.LayoutHost}, SecretName: defaultSecretName,
+	})
+	if err != nil {
+		return nil, err
+	}
+	images := imagesOf(inv, rendered)
+	for _, image := range images {
+		for i := range image.Uses {
+			image.Uses[i].Alias = ""
+		}
+	}
+	return images, checkNamespaces(rendered.SecretNamespaces)
+}
+
+func (r *Run) bundleOptions(ctx context.Context, inv *inventory.Inventory) (bundle.Options, error) {
+	c := r.Config
+	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes}
+	options.Inputs.Description, options.Inputs.Files = inv.Snapshot()
+	var err error
+	if c.Split != "" {
+		if options.Split, err = units.Parse(c.Split); err != nil {
+			return options, problem.BadInput("%v", err).At("--split")
+		}
+	}
+	if c.Since != "" {
+		if options.Since, options.SinceName, err = readBase(ctx, c.Since); err != nil {
+			return options, err
+		}
+		if since := absolute(c.Since); since == absolute(c.Bundle) || since == absolute(BundleLock(c.Bundle)) {
+			return options, problem.BadInput("the update would replace the bundle that it builds on").At(c.Bundle).Next("Give it a name of its own with --bundle.")
+		}
+	}
+	for _, dir := range []string{filepath.Dir(filepath.Clean(c.Bundle)), filepath.Dir(r.LockFile)} {
+		if err := outdir.Writable(dir); err != nil {
+			return options, problem.From(err).Next("Name another place with --bundle or --lock.")
+		}
+	}
+	return options, nil
+}
+
+// readBase reads the lock for --since, from its file or from its bundle, and says how `load` should
+// name that bundle to someone who lacks it.
+func readBase(ctx context.Context, path string) (*lock.Lock, string, error) {
+	if b, err := bundle.Open(ctx, path); err == nil {
+		return b.Lock, "the bundle " + filepath.Base(path), b.Close()
+	}
+	l, err := lock.Read(path)
+	if err != nil {
+		return nil, "", problem.From(err).Next("--since takes the lock that `airlift save` wrote beside the earlier bundle, or that bundle.")
+	}
+	if !l.HasDigests() {
+		return nil, "", problem.BadInput("this lock is from `rewrite`, and lists no blobs").At(path).Next("Name the lock of the earlier `save`, `load` or `sync`.")
+	}
+	stem, beside := strings.CutSuffix(path, lockSuffix)
+	for _, suffix := range []string{"", ".001"} {
+		if _, err := os.Stat(stem + suffix); beside && (err == nil || filepath.Ext(stem) == ".tar") {
+			return l, "the bundle " + filepath.Base(stem), nil
+		}
+	}
+	return l, "the bundle whose lock is " + filepath.Base(path) + " (" + oci.Digest(l.Marshal())[:len("sha256:")+12] + ")", nil
+}

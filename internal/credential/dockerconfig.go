@@ -1,0 +1,82 @@
+package credential
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+)
+
+type dockerConfig struct {
+	Auths map[string]dockerAuth `json:"auths"`
+}
+
+type dockerAuth struct {
+	Username string `json:"username,omitempty"`
+	Password string `json:"password,omitempty"`
+	Auth     string `json:"auth,omitempty"`
+}
+
+// DockerConfig returns a config.json that holds the login for host and no other, as kubelet and a
+// pull secret read it.
+func DockerConfig(host string, login Login) []byte {
+	data, _ := json.Marshal(dockerConfig{Auths: map[string]dockerAuth{
+		host: {Username: login.Username, Password: login.Password, Auth: login.Basic()},
+	}})
+	return data
+}
+
+// KubeletLogins returns the logins in a config.json that kubelet would try for repository, given
+// as HOST/PATH. Like kubelet, it matches ports to the letter and paths as plain prefixes.
+func KubeletLogins(config []byte, repository string) ([]Login, error) {
+	var parsed dockerConfig
+	if json.Unmarshal(config, &parsed) != nil {
+		// The parser's own message can quote the file.
+		return nil, errors.New("it is not a Docker config in JSON")
+	}
+	var logins []Login
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(parsed.Auths))) {
+		if !kubeletMatches(key, repository) {
+			continue
+		}
+		entry := parsed.Auths[key]
+		login := Login{Username: entry.Username, Password: entry.Password}
+		if entry.Auth != "" {
+			pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(entry.Auth, "="))
+			if err != nil {
+				return nil, errors.New("its auth field is not base64")
+			}
+			login.Username, login.Password, _ = strings.Cut(string(pair), ":")
+		}
+		logins = append(logins, login)
+	}
+	return logins, nil
+}
+
+func kubeletMatches(key, repository string) bool {
+	key = strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
+	keyHost, keyPath, _ := strings.Cut(key, "/")
+	if strings.HasPrefix(keyPath, "v1/") || strings.HasPrefix(keyPath, "v2/") {
+		keyPath = keyPath[len("v1/"):]
+	}
+	host, path, _ := strings.Cut(repository, "/")
+	if keyHost == "index.docker.io" {
+		keyHost = "docker.io"
+	}
+	return strings.HasPrefix(path, keyPath) &&
+		slices.EqualFunc(strings.Split(keyHost, "."), strings.Split(host, "."), labelMatches)
+}
+
+// A glob covers one DNS label, and never the port.
+func labelMatches(glob, label string) bool {
+	glob, globPort, _ := strings.Cut(glob, ":")
+	label, port, _ := strings.Cut(label, ":")
+	before, after, wild := strings.Cut(glob, "*")
+	if !wild {
+		return glob == label && globPort == port
+	}
+	rest, ok := strings.CutPrefix(label, before)
+	return ok && strings.HasSuffix(rest, after) && globPort == port
+}

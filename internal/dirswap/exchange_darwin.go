@@ -1,5 +1,0 @@
-package dirswap
-
-import "golang.org/x/sys/unix"
-
-func exchange(a, b string) error { return unix.RenamexNp(a, b, unix.RENAME_SWAP) }

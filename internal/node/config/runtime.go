@@ -1,0 +1,140 @@
+// Package config reads the settings of a node's container runtime and kubelet as those programs
+// read them. `node install` changes what it finds, and `doctor` judges it.
+package config
+
+import (
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/airlift/airlift/internal/node/rootfs"
+	"github.com/airlift/airlift/internal/problem"
+)
+
+// Runtime is a way of running kubelet's containers.
+type Runtime struct {
+	// Name is the value of --runtime.
+	Name string
+	// Unit is the systemd service.
+	Unit string
+	// Socket is where it listens.
+	Socket string
+}
+
+// The runtimes' names.
+const (
+	Containerd = "containerd"
+	CRIO       = "cri-o"
+	CRIDockerd = "cri-dockerd"
+	Dockershim = "dockershim"
+)
+
+// DockerSocket is where Docker's own daemon listens.
+const DockerSocket = "/run/docker.sock"
+
+type candidate struct {
+	Runtime
+	// word is in the name of its socket, wherever that is.
+	word string
+	// program and paths show that it is installed.
+	program string
+	paths   []string
+}
+
+var candidates = []candidate{
+	{Runtime{Containerd, "containerd", "/run/containerd/containerd.sock"}, "containerd", "containerd", []string{"/etc/containerd"}},
+	{Runtime{CRIO, "crio", "/run/crio/crio.sock"}, "crio", "crio", []string{"/etc/crio"}},
+	{Runtime{CRIDockerd, "cri-docker", "/run/cri-dockerd.sock"}, "cri-docker", "cri-dockerd", unitFiles(CRIDockerdUnit)},
+	{Runtime{Dockershim, "docker", DockerSocket}, "dockershim", "dockerd", []string{"/etc/docker/daemon.json", "/etc/docker"}},
+}
+
+// Detect finds the runtime that kubelet uses or will use: the one named, or else the one in
+// kubelet's settings, or else the only one running, or else the only one installed.
+// kubernetes is the version to be installed, or "".
+func Detect(tree rootfs.Tree, named, kubernetes string) (Runtime, error) {
+	endpoint := ReadKubelet(tree).Endpoint
+	if named == "crio" {
+		named = CRIO
+	}
+	for _, c := range candidates {
+		inUse := strings.Contains(endpoint, c.word)
+		if c.Name != named && (named != "" || !inUse) {
+			continue
+		}
+		if inUse && c.Name != Dockershim {
+			c.Socket = strings.TrimPrefix(endpoint, "unix://")
+		}
+		return c.Runtime, nil
+	}
+	if named != "" {
+		return Runtime{}, problem.BadInput("%q is not a runtime that airlift knows", named).At("--runtime").Next(chooseRuntime)
+	}
+	found := narrow(kubernetes, func(c candidate) bool { return Listening(tree, c.Socket) })
+	if len(found) == 0 {
+		found = narrow(kubernetes, func(c candidate) bool {
+			return tree.Program(c.program) != "" || slices.ContainsFunc(c.paths, tree.Exists)
+		})
+	}
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found) > 1:
+		return Runtime{}, problem.BadInput("this node has both %s and %s, and kubelet names neither yet", found[0].Name, found[1].Name).
+			Next(chooseRuntime)
+	case !tree.Live():
+		// An image of a node may get its settings before its packages.
+		return candidates[0].Runtime, nil
+	}
+	return Runtime{}, problem.BadInput("no container runtime that kubelet can use was found on this machine").
+		Next("Install containerd, CRI-O or cri-dockerd, and run this on the node itself. %s", chooseRuntime)
+}
+
+const chooseRuntime = "Choose with --runtime containerd, cri-o, cri-dockerd or dockershim."
+
+// narrow drops the containerd that Docker brings along, and Docker where kubelet can't use it.
+func narrow(kubernetes string, present func(candidate) bool) []Runtime {
+	has := map[string]bool{}
+	for _, c := range candidates {
+		has[c.Name] = present(c)
+	}
+	version, err := semver.NewVersion(kubernetes)
+	const lastWithDockershim = 23
+	switch {
+	case has[CRIDockerd]:
+		has[Containerd], has[Dockershim] = false, false
+	case has[Dockershim] && err == nil && version.Minor() <= lastWithDockershim && !has[CRIO]:
+		has[Containerd] = false
+	case err == nil || has[Containerd] || has[CRIO]:
+		has[Dockershim] = false
+	}
+	var found []Runtime
+	for _, c := range candidates {
+		if has[c.Name] {
+			found = append(found, c.Runtime)
+		}
+	}
+	return found
+}
+
+// Listening reports whether a program accepts connections on the node's socket.
+func Listening(tree rootfs.Tree, socket string) bool {
+	conn, err := net.DialTimeout("unix", tree.Real(socket), 5*time.Second)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+// Unreadable is the error for a node's file that can't be read or parsed.
+func Unreadable(tree rootfs.Tree, name string, err error) *problem.Error {
+	p := problem.BadInput("can't read this file: %v", bare(err)).At(tree.Real(name)).
+		Next("Repair it or move it away, then try again.")
+	if isPermission(err) {
+		p.Fix = "Run this as root."
+	}
+	p.Err = err
+	return p
+}

@@ -1,0 +1,182 @@
+package config
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/airlift/airlift/internal/credential"
+	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	"github.com/airlift/airlift/internal/node/rootfs"
+	"github.com/airlift/airlift/internal/ref"
+)
+
+// Setup is how a node's runtime would pull from one mirror.
+type Setup struct {
+	// Sandbox is the pause image, or "" for the runtime's built-in one. SandboxFile is where that is
+	// set, or would be. Both are "" where the node can't tell yet.
+	Sandbox, SandboxFile string
+	// CAFiles are trusted for the mirror beside the system's roots. TLSPlace is where they are named.
+	CAFiles  []string
+	TLSPlace string
+	// Unverified and PlainHTTP say what the runtime would put up with.
+	Unverified, PlainHTTP bool
+	// Logins are the runtime's own. LoginFile is where they are kept, or "" if it can have none.
+	Logins    []credential.Login
+	LoginFile string
+}
+
+// ReadSetup reads a runtime's settings for mirror. containerdFile may be "".
+func ReadSetup(tree rootfs.Tree, runtime Runtime, containerdFile string, mirror ref.Root) (Setup, error) {
+	switch runtime.Name {
+	case Containerd:
+		config, err := ReadContainerd(tree, containerdFile)
+		if err != nil {
+			return Setup{}, err
+		}
+		return config.setup(tree, mirror.Host()), nil
+	case CRIO:
+		return crioSetup(tree, mirror)
+	}
+	return dockerSetup(tree, runtime, mirror.Host()), nil
+}
+
+func (c ContainerdConfig) setup(tree rootfs.Tree, host string) Setup {
+	var s Setup
+	s.Sandbox, s.SandboxFile = c.Sandbox()
+	login := c.Login(host)
+	if s.LoginFile = login.Origin; !login.IsZero() {
+		s.Logins = []credential.Login{login}
+	}
+	dirs, file := c.HostsDirs()
+	if len(dirs) == 0 {
+		get := func(key ...string) tomledit.Value {
+			value, _ := c.Get(func(k Keys) tomledit.Path { return k.Registry.Join(key...) })
+			return value
+		}
+		s.TLSPlace = file
+		s.CAFiles = slices.DeleteFunc(get("configs", host, "tls", "ca_file").Texts(), func(name string) bool { return name == "" })
+		s.Unverified = get("configs", host, "tls", "insecure_skip_verify").Text() == "true"
+		s.PlainHTTP = slices.ContainsFunc(get("mirrors", host, "endpoint").Texts(), isHTTP)
+		if !c.DefaultsHostsDir() {
+			return s
+		}
+		dirs = []string{ContainerdHostsDir}
+	}
+	folder := HostFolder(tree, dirs[0], host)
+	for _, dir := range slices.Backward(dirs) {
+		for _, candidate := range []string{path.Join(dir, "_default"), HostFolder(tree, dir, host)} {
+			if tree.Exists(candidate) {
+				folder = candidate
+			}
+		}
+	}
+	s.readHosts(tree, folder)
+	return s
+}
+
+// DefaultsHostsDir reports whether the config is so new that containerd has a config_path without
+// being given one. That began in 2.2, and version 4 is the first that proves such a release.
+func (c ContainerdConfig) DefaultsHostsDir() bool { return c[0].Version >= 4 }
+
+func (s *Setup) readHosts(tree rootfs.Tree, folder string) {
+	s.TLSPlace = path.Join(folder, "hosts.toml")
+	doc, err := readTOML(tree, s.TLSPlace)
+	if err != nil || len(doc.Entries()) == 0 {
+		s.CAFiles = append(s.CAFiles, certificatesIn(tree, folder)...)
+		return
+	}
+	s.PlainHTTP = isHTTP(doc.Get(tomledit.Path{"server"}).Text()) || slices.ContainsFunc(doc.Names(tomledit.Path{"host"}), isHTTP)
+	for _, entry := range doc.Entries() {
+		switch key := entry.Path[len(entry.Path)-1]; {
+		case key == "ca":
+			for _, name := range entry.Value.Texts() {
+				if !path.IsAbs(name) {
+					name = path.Join(folder, name)
+				}
+				s.CAFiles = append(s.CAFiles, name)
+			}
+		case key == "skip_verify" && entry.Value.Text() == "true":
+			s.Unverified = true
+		case strings.EqualFold(key, "Authorization"):
+			encoded := strings.TrimPrefix(strings.Join(entry.Value.Texts(), ""), "Basic ")
+			s.Logins = append(s.Logins, BasicLogin(encoded, s.TLSPlace))
+		}
+	}
+}
+
+func isHTTP(url string) bool { return strings.HasPrefix(url, "http://") }
+
+func certificatesIn(tree rootfs.Tree, folder string) []string {
+	return slices.DeleteFunc(tree.Below(folder), func(name string) bool { return path.Ext(name) != ".crt" })
+}
+
+func crioSetup(tree rootfs.Tree, mirror ref.Root) (Setup, error) {
+	config, err := ReadCRIO(tree)
+	if err != nil {
+		return Setup{}, err
+	}
+	s := Setup{TLSPlace: path.Join(CRIOCertsDir, mirror.Host())}
+	s.CAFiles = slices.Concat(certificatesIn(tree, s.TLSPlace), certificatesIn(tree, path.Join(DockerCertsDir, mirror.Host())))
+	sandbox, file := config.Get("image", "pause_image")
+	s.Sandbox, s.SandboxFile = sandbox.Text(), file
+
+	authFile, file := config.Get("image", "global_auth_file")
+	names := CRIODefaultLoginFiles
+	if authFile.Text() != "" {
+		names = []string{authFile.Text()}
+	}
+	s.LoginFile = cmp.Or(authFile.Text(), file)
+	if _, s.Logins, err = LoginsFor(tree, names, mirror); err != nil {
+		return Setup{}, err
+	}
+
+	insecure, _ := config.Get("image", "insecure_registries")
+	s.Unverified = slices.Contains(insecure.Texts(), mirror.Host())
+	for _, name := range RegistriesFiles(tree) {
+		data, _ := tree.Read(name)
+		entries, _ := ParseRegistries(data)
+		for _, entry := range entries {
+			if strings.HasPrefix(string(mirror)+"/", entry.Matches()+"/") {
+				s.Unverified = entry.Insecure
+			}
+		}
+	}
+	s.PlainHTTP = s.Unverified
+	return s, nil
+}
+
+func dockerSetup(tree rootfs.Tree, runtime Runtime, host string) Setup {
+	s := Setup{TLSPlace: path.Join(DockerCertsDir, host)}
+	s.CAFiles = certificatesIn(tree, s.TLSPlace)
+	s.Unverified = dockerInsecure(tree, host)
+	s.PlainHTTP = s.Unverified
+	if runtime.Name == CRIDockerd {
+		var command string
+		command, s.SandboxFile = UnitCommand(tree, CRIDockerdUnit, "")
+		s.Sandbox = Flag(command, SandboxFlag)
+	} else if s.Sandbox = ReadKubelet(tree).Sandbox; s.Sandbox != "" {
+		s.SandboxFile = KubeletFlagFiles[0]
+	}
+	return s
+}
+
+// LoginsFor returns the logins for mirror in the first valid config.json among names, and that
+// file's name, or "" if there is none.
+func LoginsFor(tree rootfs.Tree, names []string, mirror ref.Root) (string, []credential.Login, error) {
+	name, config, err := FirstLogins(tree, names)
+	if name == "" {
+		return "", nil, err
+	}
+	logins, err := credential.KubeletLogins(config, string(mirror)+"/")
+	if err != nil {
+		return "", nil, Unreadable(tree, name, err)
+	}
+	return name, logins, nil
+}
+
+// HasLogin reports whether want is among logins.
+func HasLogin(logins []credential.Login, want credential.Login) bool {
+	return slices.ContainsFunc(logins, func(l credential.Login) bool { return l.Basic() == want.Basic() })
+}
