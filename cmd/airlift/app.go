@@ -3,69 +3,98 @@ package main
 import (
 	"context"
 	"io"
-	"strings"
+	"slices"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/airlift/airlift/internal/problem"
 )
 
-// command is one verb. Each has a file of its own.
-type command struct {
-	name string
-	// usage is one line. about may add paragraphs, and example is one or more command lines.
-	usage, about, example string
-	// args names the positionals in help. With the "file" setting they are inputs, kept in order with -f.
-	args string
-	// settings are flags that airlift.yaml has a key for; they arrive in call.config. flags are the
-	// command's own; they are read from call.cli.
-	settings []string
-	flags    []cli.Flag
-	run      func(ctx context.Context, c *call) error
-	// subcommands replace run.
-	subcommands []command
+// The headings of the commands in help. The usual commands have none, and come first.
+const (
+	airGapCommands = "Air-gapped installs"
+	upkeepCommands = "Maintenance"
+	setupCommands  = "Setup"
+)
+
+// rootCommand lists the commands. Each has a file of its own, and keeps its examples in UsageText.
+func (c *call) rootCommand() *cli.Command {
+	root := &cli.Command{
+		Name:  "airlift",
+		Usage: "install Kubernetes where there is no internet",
+		Description: "airlift finds every image in your manifests and in kubeadm, copies them to a private registry, " +
+			"rewrites the manifests, sets up the nodes, and proves that every node can pull. " +
+			"`airlift COMMAND --help` says more.",
+		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
+			"airlift node install\n" +
+			"airlift verify --cluster",
+		Subcommands: []*cli.Command{
+			c.syncCommand(), c.nodeCommand(), c.verifyCommand(), c.imagesCommand(),
+			c.saveCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(),
+			c.doctorCommand(), c.secretsCommand(), c.pruneCommand(),
+			c.initCommand(), c.loginCommand(), c.logoutCommand(), c.versionCommand(), c.completionCommand(),
+		},
+	}
+	walkCommands(root, nil, func(_ []string, cmd *cli.Command) {
+		cmd.HideHelpCommand = true // A file may be called help.
+		cmd.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return c.usageError("%v", err) }
+		if cmd.Action != nil {
+			cmd.Flags = append(cmd.Flags, c.formatFlag())
+		}
+	})
+	return root
 }
 
-func rootCommand() command {
-	return command{
-		usage: "install Kubernetes where there is no internet",
-		about: "airlift finds every image in your manifests and in kubeadm, copies them to a private registry, " +
-			"rewrites the manifests, sets up the nodes, and proves that every node can pull. `airlift COMMAND --help` says more.",
-		example: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\nairlift node install\nairlift verify --cluster",
-		subcommands: []command{
-			imagesCommand(), syncCommand(), rewriteCommand(), nodeCommand(), verifyCommand(), secretsCommand(),
-			saveCommand(), loadCommand(), serveCommand(), pruneCommand(), doctorCommand(),
-			initCommand(), loginCommand(), logoutCommand(), versionCommand(), completionCommand(),
-		},
+// walkCommands visits each command after its subcommands.
+func walkCommands(cmd *cli.Command, path []string, visit func(path []string, cmd *cli.Command)) {
+	for _, sub := range cmd.Subcommands {
+		walkCommands(sub, append(slices.Clone(path), sub.Name), visit)
+	}
+	visit(path, cmd)
+}
+
+func (c *call) app() *cli.App {
+	root := c.rootCommand()
+	return &cli.App{
+		Name:                      root.Name,
+		Usage:                     root.Usage,
+		Description:               root.Description,
+		UsageText:                 root.UsageText,
+		Commands:                  root.Subcommands,
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		Writer:                    c.stdout,
+		ExitErrHandler:            func(*cli.Context, error) {}, // finish prints errors, and chooses the exit code.
 	}
 }
 
 // execute runs one command line, and returns the exit code.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &call{stdin: stdin, stdout: &resultWriter{to: stdout}, stderr: newConsole(stderr), json: wantsJSON(args)}
-	line, err := parseLine(args)
-	c.name = strings.Join(line.path, " ")
-	switch {
-	case err != nil:
-	case line.help:
-		c.json = false
-		line.command.printHelp(c.stdout, line.path, terminalWidth(stdout))
-	default:
-		err = c.run(ctx, line)
+	c := &call{
+		stdin:  stdin,
+		stdout: &resultWriter{to: stdout, columns: terminalWidth(stdout)},
+		stderr: newConsole(stderr),
+		json:   wantsJSON(args),
+	}
+	args, err := c.arrange(args)
+	if err == nil {
+		err = c.app().RunContext(ctx, args)
 	}
 	return c.finish(ctx, err)
 }
 
-func (c *call) run(ctx context.Context, line commandLine) error {
-	app := &cli.App{
-		Flags: line.command.allFlags(), DisableSliceFlagSeparator: true, HideHelp: true, HideVersion: true,
-		Writer: io.Discard, ErrWriter: io.Discard, ExitErrHandler: func(*cli.Context, error) {},
-		OnUsageError: func(_ *cli.Context, err error, _ bool) error { return usageError(line.path, "%v", err) },
-		Action: func(parsed *cli.Context) error {
-			c.cli = parsed
-			if err := c.configure(line.command); err != nil {
-				return err
-			}
-			return line.command.run(ctx, c)
-		},
+// action adapts a command's function to the parser.
+func (c *call) action(run func(context.Context, *call) error) cli.ActionFunc {
+	return func(parsed *cli.Context) error {
+		c.cli = parsed
+		return run(parsed.Context, c)
 	}
-	return app.RunContext(ctx, append([]string{"airlift"}, line.args...))
+}
+
+func (c *call) usageError(format string, args ...any) *problem.Error {
+	command := "airlift"
+	if c.name != "" {
+		command += " " + c.name
+	}
+	return problem.BadInput(format, args...).Next("See `%s --help`.", command)
 }

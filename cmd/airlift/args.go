@@ -7,12 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/text/suggest"
 )
-
-func usageError(path []string, format string, args ...any) *problem.Error {
-	return problem.BadInput(format, args...).Next("See `%s --help`.", strings.Join(append([]string{"airlift"}, path...), " "))
-}
 
 // wantsJSON is decided before parsing, so that a usage error is reported in JSON too.
 func wantsJSON(args []string) bool {
@@ -20,104 +15,92 @@ func wantsJSON(args []string) bool {
 	return slices.Contains(args, "--format=json") || at >= 0 && at+1 < len(args) && args[at+1] == "json"
 }
 
-// commandLine is the command that was named, and its arguments as the flag parser needs them.
-type commandLine struct {
-	command command
-	path    []string
-	args    []string
-	help    bool
-}
-
-// parseLine finds the command, and catches mistyped commands and flags.
-func parseLine(args []string) (commandLine, error) {
-	line := commandLine{command: rootCommand()}
-	if len(args) == 0 || args[0] == "help" {
-		args = append(slices.Clone(args[min(len(args), 1):]), "--help")
-	}
-	if len(args) == 1 && args[0] == "--version" {
+// arrange returns the command line as the parser needs it: the command, its flags, and only then
+// its positionals. The parser would silently take a flag that follows a positional for another one.
+func (c *call) arrange(args []string) ([]string, error) {
+	switch {
+	case len(args) == 0:
+		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(slices.Clone(args[1:]), "--help")
+	case len(args) == 1 && args[0] == "--version":
 		args = []string{"version"}
 	}
-	for line.command.run == nil {
-		if line.help = len(args) > 0 && (args[0] == "--help" || args[0] == "-h"); line.help {
-			return line, nil
-		}
-		var names []string
-		for _, sub := range line.command.subcommands {
-			names = append(names, sub.name)
-		}
+	cmd, line := c.rootCommand(), []string{"airlift"}
+	for cmd.Action == nil && (len(args) == 0 || !isHelp(args[0])) {
 		if len(args) == 0 || strings.HasPrefix(args[0], "-") {
-			return line, usageError(line.path, "a command comes first: one of %s", strings.Join(names, ", "))
+			return nil, c.usageError("a command comes first")
 		}
-		at := slices.Index(names, args[0])
-		if at < 0 {
-			return line, mistyped(usageError(line.path, "unknown command %q", args[0]), args[0], names, "")
+		sub := cmd.Command(args[0])
+		if sub == nil {
+			return nil, didYouMean(c.usageError("unknown command %q", args[0]), cli.SuggestCommand(cmd.Subcommands, args[0]))
 		}
-		line.command, line.path, args = line.command.subcommands[at], append(line.path, args[0]), args[1:]
+		cmd, line, args = sub, append(line, sub.Name), args[1:]
+		c.name = strings.Join(line[1:], " ")
 	}
-	flags, positionals, err := line.command.split(line.path, args)
-	line.args, line.help = slices.Concat(flags, []string{"--"}, positionals), slices.Contains(flags, "--help")
-	return line, err
+	rest, err := c.flagsFirst(cmd, args)
+	return append(line, rest...), err
 }
 
-func mistyped(err *problem.Error, typed string, known []string, dashes string) error {
-	if nearest, near := suggest.Nearest(typed, known); near {
-		return err.Next("Did you mean %s%s? %s", dashes, nearest, err.Fix)
+func isHelp(arg string) bool { return arg == "--help" || arg == "-help" || arg == "-h" }
+
+func didYouMean(err *problem.Error, suggestion string) error {
+	if suggestion == "" {
+		return err
 	}
-	return err
+	return err.Next("Did you mean %s? %s", suggestion, err.Fix)
 }
 
-// split takes flags and positionals apart, since the parser would silently take a flag that follows a
-// positional for another positional.
-func (cmd command) split(path, args []string) (flags, positionals []string, err error) {
-	takesValue := map[string]bool{"help": false, "h": false}
-	var known []string
-	for _, flag := range cmd.allFlags() {
-		known = append(known, flag.Names()[0])
-		for _, name := range flag.Names() {
-			takesValue[name] = flag.(cli.DocGenerationFlag).TakesValue()
-		}
-	}
-	for i, literal := 0, false; i < len(args); i++ {
+// flagsFirst also spells each flag by its long name, since the parser refuses a mix of -f and --file.
+// Where a command has --file, its positionals become that flag, so that inputs keep their order.
+func (c *call) flagsFirst(cmd *cli.Command, args []string) ([]string, error) {
+	var flags, positionals []string
+	afterDashes := false
+	for i := 0; i < len(args); i++ {
 		arg := args[i]
-		name, _, inline := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(arg, "-"), "-"), "=")
-		needsValue, isFlag := takesValue[name]
+		name, value, hasValue := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(arg, "-"), "-"), "=")
+		flag := findFlag(cmd, name)
+		positional := afterDashes || arg == "-" || !strings.HasPrefix(arg, "-")
 		switch {
-		case arg == "--" && !literal:
-			literal = true
-		case literal || arg == "-" || !strings.HasPrefix(arg, "-"):
-			if takesValue["file"] {
-				flags = append(flags, "--file="+arg)
-			} else {
-				positionals = append(positionals, arg)
-			}
-		case name == "help" || name == "h":
-			return []string{"--help"}, nil, nil
-		case !isFlag && (strings.HasPrefix(arg, "-p") || name == "password"):
-			return nil, nil, problem.BadInput("a password is never a flag's value, since other users can read those").
+		case positional && findFlag(cmd, "file") != nil:
+			flags = append(flags, "--file="+arg)
+		case positional:
+			positionals = append(positionals, arg)
+		case arg == "--":
+			afterDashes = true
+		case isHelp(arg):
+			c.json = false
+			return []string{"--help"}, nil
+		case flag == nil && (strings.HasPrefix(arg, "-p") || name == "password"):
+			return nil, problem.BadInput("a password is never a flag's value, since other users can read those").
 				Next("Use `airlift login --password-stdin`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD.")
-		case !isFlag:
-			return nil, nil, mistyped(usageError(path, "unknown flag --%s", name), name, known, "--")
-		case needsValue && !inline:
-			if i++; i == len(args) || strings.HasPrefix(args[i], "--") {
-				return nil, nil, usageError(path, "%s needs a value", arg)
+		case flag == nil:
+			return nil, didYouMean(c.usageError("unknown flag --%s", name), cli.SuggestFlag(cmd.Flags, name, false))
+		case hasValue:
+			flags = append(flags, "--"+flag.Names()[0]+"="+value)
+		case takesValue(flag):
+			i++
+			if i == len(args) || strings.HasPrefix(args[i], "--") {
+				return nil, c.usageError("%s needs a value", arg)
 			}
-			flags = append(flags, "--"+cmd.longName(name)+"="+args[i])
+			flags = append(flags, "--"+flag.Names()[0]+"="+args[i])
 		default:
-			flags = append(flags, "--"+cmd.longName(name)+strings.TrimLeft(arg, "-")[len(name):])
+			flags = append(flags, "--"+flag.Names()[0])
 		}
 	}
-	if cmd.args == "" && len(positionals) > 0 {
-		return nil, nil, usageError(path, "`%s` takes only flags, and %q isn't one", strings.Join(path, " "), positionals[0])
+	if cmd.ArgsUsage == "" && len(positionals) > 0 {
+		return nil, c.usageError("`%s` takes only flags, and %q isn't one", c.name, positionals[0])
 	}
-	return flags, positionals, nil
+	return slices.Concat(flags, []string{"--"}, positionals), nil
 }
 
-// longName spells every use of a flag alike: the parser refuses a mix of -f and --file.
-func (cmd command) longName(name string) string {
-	for _, flag := range cmd.allFlags() {
+func findFlag(cmd *cli.Command, name string) cli.Flag {
+	for _, flag := range cmd.Flags {
 		if slices.Contains(flag.Names(), name) {
-			return flag.Names()[0]
+			return flag
 		}
 	}
-	return name
+	return nil
 }
+
+func takesValue(flag cli.Flag) bool { return flag.(cli.DocGenerationFlag).TakesValue() }

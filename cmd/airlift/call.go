@@ -169,8 +169,10 @@ func indented(text string) string {
 
 // resultWriter keeps the first error, so that a result lost to a full disk isn't a success.
 type resultWriter struct {
-	to  io.Writer
-	err error
+	to io.Writer
+	// columns is the terminal's width, or 0 for anything but a terminal.
+	columns int
+	err     error
 }
 
 func (w *resultWriter) Write(p []byte) (int, error) {

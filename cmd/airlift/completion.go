@@ -4,26 +4,32 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
-func completionCommand() command {
-	return command{
-		name: "completion", args: "bash|zsh|fish",
-		usage: "print a shell's completion script",
-		example: "source <(airlift completion bash)\nairlift completion zsh > \"${fpath[1]}/_airlift\"\n" +
+func (c *call) completionCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "completion",
+		ArgsUsage: "bash|zsh|fish",
+		Category:  setupCommands,
+		Usage:     "print a shell's completion script",
+		UsageText: "source <(airlift completion bash)\n" +
+			"airlift completion zsh > \"${fpath[1]}/_airlift\"\n" +
 			"airlift completion fish > ~/.config/fish/completions/airlift.fish",
-		run: runCompletion,
+		Action: c.action(runCompletion),
 	}
 }
 
 func runCompletion(_ context.Context, c *call) error {
 	write, known := map[string]func(io.Writer){"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion}[c.cli.Args().First()]
 	if !known || c.cli.NArg() != 1 {
-		return usageError([]string{c.name}, "name one shell: bash, zsh or fish")
+		return c.usageError("name one shell: bash, zsh or fish")
 	}
 	var script strings.Builder
 	write(&script)
@@ -32,44 +38,39 @@ func runCompletion(_ context.Context, c *call) error {
 	return err
 }
 
-// walk visits each command after its subcommands.
-func (cmd command) walk(path []string, visit func(path []string, cmd command)) {
-	for _, sub := range cmd.subcommands {
-		sub.walk(append(slices.Clone(path), sub.name), visit)
-	}
-	visit(path, cmd)
-}
-
 // choices lists the values of the flags that have few.
-var choices = []struct{ flag, values string }{
-	{"format", "text json"}, {"layout", "path host flat"}, {"on-tag-moved", "update keep fail"}, {"runtime", "containerd cri-o cri-dockerd dockershim"},
+var choices = map[string]string{
+	"format":       "text json",
+	"layout":       "path host flat",
+	"on-tag-moved": "update keep fail",
+	"runtime":      "containerd cri-o cri-dockerd dockershim",
 }
 
 // candidates writes shell code that sets $offer from $line (the words so far), $prev and $cur. bash
 // and zsh share it. An empty $offer means file names.
 func candidates(w io.Writer) {
 	fmt.Fprintln(w, `  local offer=""`+"\n"+`  case "$line" in`)
-	rootCommand().walk(nil, func(path []string, cmd command) {
+	walkCommands(new(call).rootCommand(), nil, func(path []string, cmd *cli.Command) {
 		var words []string
-		for _, sub := range cmd.subcommands {
-			words = append(words, sub.name)
+		for _, sub := range cmd.Subcommands {
+			words = append(words, sub.Name)
 		}
 		prefix := strings.Join(append(path, ""), " ")
-		if cmd.run == nil {
+		if cmd.Action == nil {
 			fmt.Fprintf(w, "    %q) offer=%q ;;\n", prefix, strings.Join(words, " "))
 			return
 		}
-		for _, flag := range cmd.flagHelp() {
-			words = append(words, "--"+flag.long)
+		for _, flag := range cmd.VisibleFlags() {
+			words = append(words, "--"+flag.Names()[0])
 		}
-		if cmd.name == "completion" {
-			fmt.Fprintf(w, "    %q) offer=%q ;;\n", prefix, strings.ReplaceAll(cmd.args, "|", " "))
+		if cmd.Name == "completion" {
+			fmt.Fprintf(w, "    %q) offer=%q ;;\n", prefix, strings.ReplaceAll(cmd.ArgsUsage, "|", " "))
 		}
 		fmt.Fprintf(w, "    %q*) [[ $cur == -* ]] && offer=%q ;;\n", prefix, strings.Join(append(words, "--help"), " "))
 	})
 	fmt.Fprintln(w, "  esac\n"+`  case "$prev" in`)
-	for _, choice := range choices {
-		fmt.Fprintf(w, "    --%s) offer=%q ;;\n", choice.flag, choice.values)
+	for _, flag := range slices.Sorted(maps.Keys(choices)) {
+		fmt.Fprintf(w, "    --%s) offer=%q ;;\n", flag, choices[flag])
 	}
 	fmt.Fprintln(w, "  esac")
 }
@@ -105,22 +106,20 @@ func fishCompletion(w io.Writer) {
 end
 complete -c airlift -f -n '__airlift_is "airlift completion "' -a 'bash zsh fish'
 `)
-	rootCommand().walk(nil, func(path []string, cmd command) {
+	walkCommands(new(call).rootCommand(), nil, func(path []string, cmd *cli.Command) {
 		line := strings.Join(slices.Concat([]string{"airlift"}, path, []string{""}), " ")
-		for _, sub := range cmd.subcommands {
-			fmt.Fprintf(w, "complete -c airlift -f -n '__airlift_is %q' -a %s -d %s\n", line, sub.name, shell.Quote(sub.usage))
+		for _, sub := range cmd.Subcommands {
+			fmt.Fprintf(w, "complete -c airlift -f -n '__airlift_is %q' -a %s -d %s\n", line, sub.Name, shell.Quote(sub.Usage))
 		}
-		for _, flag := range cmd.flagHelp() {
-			options := "-l " + flag.long
-			if flag.short != "" {
-				options += " -s " + flag.short
-			}
-			if at := slices.IndexFunc(choices, func(c struct{ flag, values string }) bool { return c.flag == flag.long }); at >= 0 {
-				options += " -x -a " + shell.Quote(choices[at].values)
-			} else if flag.value != "" {
+		for _, flag := range cmd.VisibleFlags() {
+			names := flag.Names()
+			options := "-l " + strings.Join(names, " -s ")
+			if values, few := choices[names[0]]; few {
+				options += " -x -a " + shell.Quote(values)
+			} else if takesValue(flag) {
 				options += " -r"
 			}
-			fmt.Fprintf(w, "complete -c airlift -n '__airlift_is %q' %s -d %s\n", line+"*", options, shell.Quote(flag.usage))
+			fmt.Fprintf(w, "complete -c airlift -n '__airlift_is %q' %s -d %s\n", line+"*", options, shell.Quote(flagMeaning(flag)))
 		}
 	})
 }

@@ -15,22 +15,30 @@ import (
 	"github.com/airlift/airlift/verify/doctor"
 )
 
-func doctorCommand() command {
-	return command{
-		name:  "doctor",
-		usage: "name the cause when a cluster doesn't come up, or won't",
-		about: "doctor only reads. It checks the inputs before an install, a node's files with --node, and a cluster with --cluster. " +
-			"It prints causes first, with their consequences under them, and says whether the mirror is to blame. It exits 1 on a finding.",
-		example: "airlift doctor calico.yaml --kubernetes-version v1.34.3 --pod-network-cidr 192.168.0.0/16 --node-ip 192.168.122.10\n" +
+func (c *call) doctorCommand() *cli.Command {
+	own := []cli.Flag{
+		&cli.StringSliceFlag{
+			Name:  "node-ip",
+			Usage: "a node has the `ADDRESS`, or ADDRESS/BITS (default: the cluster's nodes', or this machine's)",
+		},
+		&cli.BoolFlag{Name: "node", Usage: "check this node's CNI and runtime files"},
+		dirFlag(),
+		rootFlag(),
+	}
+	return &cli.Command{
+		Name:      "doctor",
+		ArgsUsage: "[INPUT...]",
+		Category:  upkeepCommands,
+		Usage:     "name the cause when a cluster doesn't come up, or won't",
+		Description: "doctor only reads. " +
+			"It checks the inputs before an install, a node's files with --node, and a cluster with --cluster. " +
+			"It prints causes first, with their consequences under them, and says whether the mirror is to blame. " +
+			"It exits 1 on a finding.",
+		UsageText: "airlift doctor calico.yaml --pod-network-cidr 192.168.0.0/16 --node-ip 192.168.122.10\n" +
 			"airlift doctor --node --cluster",
-		args:     "[INPUT...]",
-		settings: slices.Concat(inputSettings, mirrorSettings, clusterSettings, []string{"lock"}),
-		flags: append([]cli.Flag{
-			&cli.StringSliceFlag{Name: "node-ip", Usage: "a node has the `ADDRESS`, or ADDRESS/BITS (default: the cluster's nodes', or this machine's)"},
-			&cli.BoolFlag{Name: "node", Usage: "check this node's CNI and runtime files"},
-			dirFlag(), rootFlag(),
-		}, runtimeFlags()...),
-		run: runDoctor,
+		Flags:  slices.Concat(own, runtimeFlags(), c.settings(inputSettings, mirrorSettings, clusterSettings, []string{"lock"})),
+		Before: c.readConfigToAsk,
+		Action: c.action(runDoctor),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/internal/problem"
 )
 
 // The groups of settings that commands share.
@@ -26,87 +27,107 @@ var (
 
 // dirFlag is for the commands that work from an output folder. They also take the "lock" setting.
 func dirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "dir", Usage: "the output folder `DIR` (default: airlift-out)"}
+	return &cli.StringFlag{Name: "dir", Usage: "the output folder `DIR` (default: airlift-out)", Action: notEmpty("dir")}
 }
 
-func (cmd command) has(setting string) bool { return slices.Contains(cmd.settings, setting) }
-
-func (cmd command) allFlags() []cli.Flag {
-	if cmd.run == nil {
+// notEmpty refuses a path that is most likely a shell variable that isn't set.
+func notEmpty(flag string) func(*cli.Context, string) error {
+	return func(_ *cli.Context, path string) error {
+		if path == "" {
+			return problem.BadInput("--%s is empty", flag).Next("Give it a path, or leave it out.")
+		}
 		return nil
 	}
-	flags := slices.Clone(cmd.flags)
-	for _, name := range cmd.settings {
-		switch s := config.Flag(name); {
-		case s.Switch:
-			flags = append(flags, &cli.BoolFlag{Name: name, Aliases: s.Names[1:], Usage: s.Usage})
-		case s.List:
-			flags = append(flags, &cli.StringSliceFlag{Name: name, Aliases: s.Names[1:], Usage: s.Usage, KeepSpace: true})
-		default:
-			flags = append(flags, &cli.StringFlag{Name: name, Aliases: s.Names[1:], Usage: s.Usage})
-		}
-	}
-	if len(cmd.settings) > 0 && cmd.name != "init" {
-		flags = append(flags, &cli.StringFlag{Name: "config", Usage: "read settings from `FILE` (default: airlift.yaml, if it exists)"})
-	}
-	return append(flags, &cli.StringFlag{Name: "format", Usage: "print results as `FORMAT`: text (the default) or json"})
 }
 
-// configure reads airlift.yaml, and lays the flags over it.
-func (c *call) configure(cmd command) error {
-	if format := c.cli.String("format"); format != "" && format != "text" && format != "json" {
-		return usageError([]string{c.name}, "--format is text or json, not %q", format)
-	}
-	c.json = c.cli.String("format") == "json"
-	if len(cmd.settings) > 0 && cmd.name != "init" {
-		if err := c.readConfig(cmd); err != nil {
-			return err
-		}
-	}
-	for _, name := range []string{"out", "dir", "lock", "config"} {
-		if c.cli.IsSet(name) && c.cli.String(name) == "" { // Most likely a shell variable that isn't set.
-			return usageError([]string{c.name}, "--%s is empty", name)
-		}
-	}
-	for _, name := range cmd.settings {
-		if !c.cli.IsSet(name) {
-			continue
-		}
-		setting := config.Flag(name)
-		values := []string{c.cli.String(name)}
-		if setting.Switch {
-			values = []string{strconv.FormatBool(c.cli.Bool(name))}
-		} else if setting.List {
-			values = c.cli.StringSlice(name)
-		}
-		for _, value := range values {
-			if err := setting.Apply(&c.config, value); err != nil {
-				return err
+func (c *call) formatFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name:     "format",
+		Category: config.OutputHeading,
+		Usage:    "print results as `FORMAT`: text (the default) or json",
+		Action: func(_ *cli.Context, format string) error {
+			if format != "" && format != "text" && format != "json" {
+				return c.usageError("--format is text or json, not %q", format)
 			}
-		}
+			c.json = format == "json"
+			return nil
+		},
 	}
-	return nil
 }
 
-func (c *call) readConfig(cmd command) (err error) {
-	if c.configFile = c.cli.String("config"); c.configFile == "" {
+// settings returns the flags of a command that reads airlift.yaml. Their values arrive in c.config.
+func (c *call) settings(groups ...[]string) []cli.Flag {
+	return append(c.settingFlags(groups...), &cli.StringFlag{
+		Name:   "config",
+		Usage:  "read settings from `FILE` (default: airlift.yaml, if it exists)",
+		Action: notEmpty("config"),
+	})
+}
+
+func (c *call) settingFlags(groups ...[]string) []cli.Flag {
+	var flags []cli.Flag
+	for _, name := range slices.Concat(groups...) {
+		flags = append(flags, c.settingFlag(config.Flag(name)))
+	}
+	return flags
+}
+
+// settingFlag lays its value over airlift.yaml's: the parser runs a flag's action after the command's Before.
+func (c *call) settingFlag(s config.Setting) cli.Flag {
+	name, aliases := s.Names[0], s.Names[1:]
+	switch {
+	case s.Switch:
+		return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: s.Usage, Category: s.Heading,
+			Action: func(_ *cli.Context, on bool) error { return s.Apply(&c.config, strconv.FormatBool(on)) },
+		}
+	case s.List:
+		return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: s.Usage, Category: s.Heading, KeepSpace: true,
+			Action: func(_ *cli.Context, values []string) error {
+				for _, value := range values {
+					if err := s.Apply(&c.config, value); err != nil {
+						return err
+					}
+				}
+				return nil
+			},
+		}
+	}
+	return &cli.StringFlag{Name: name, Aliases: aliases, Usage: s.Usage, Category: s.Heading,
+		Action: func(parsed *cli.Context, value string) error {
+			if value == "" && (name == "out" || name == "lock") {
+				return notEmpty(name)(parsed, value)
+			}
+			return s.Apply(&c.config, value)
+		},
+	}
+}
+
+// readConfig reads airlift.yaml, if there is one.
+func (c *call) readConfig(parsed *cli.Context) (err error) {
+	c.configFile = parsed.String("config")
+	if c.configFile == "" {
 		if _, err := os.Stat(config.DefaultFile); err != nil {
 			return nil //nolint:nilerr // The file is optional.
 		}
 		c.configFile = config.DefaultFile
 		c.note("Using %s", config.DefaultFile)
 	}
-	if c.config, err = config.Read(c.configFile); err != nil {
+	c.config, err = config.Read(c.configFile)
+	if err != nil {
 		return err
 	}
 	c.config.Out = cmp.Or(c.config.Out, filepath.Join(filepath.Dir(c.configFile), defaultDir))
-	// `images other.yaml` asks about that file alone. A command that writes never drops an input,
-	// since its lock and its folder would lose it.
-	writes := cmd.has("jobs") || cmd.has("out") && c.cli.String("out") != "-"
-	if !c.cli.IsSet("config") && c.cli.IsSet("file") && !writes {
-		job := &c.config
-		job.Inputs, job.Charts, job.Images, job.KubernetesVersions, job.Calico = nil, nil, nil, nil, ""
-		job.CalicoOperator, job.Kubeadm, job.PodNetworkCIDR, job.ControlPlaneEndpoint = false, "", "", ""
+	return nil
+}
+
+// readConfigToAsk is readConfig for a command that writes nothing: `images other.yaml` asks about
+// that file alone. A command that writes never drops an input, since its lock and its folder would lose it.
+func (c *call) readConfigToAsk(parsed *cli.Context) error {
+	if err := c.readConfig(parsed); err != nil {
+		return err
+	}
+	if parsed.IsSet("file") && !parsed.IsSet("config") {
+		c.config.ForgetInputs()
 	}
 	return nil
 }

@@ -5,128 +5,78 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf8"
+	"text/template"
 
 	"github.com/urfave/cli/v2"
 )
 
-// flagHelp is how help, completion and the reference describe a flag.
-type flagHelp struct {
-	long, short string
-	// value names its value, and is "" for a switch.
-	value, usage string
-	repeatable   bool
+// Examples aren't wrapped, so that they can be pasted.
+const helpTemplate = `{{wrap (sentence .Usage) 0}}
+
+Usage:
+  {{.HelpName}} {{if .VisibleCommands}}COMMAND {{end}}[FLAGS]{{with .ArgsUsage}} {{.}}{{end}}
+{{with .Description}}
+{{wrap . 0}}
+{{end}}
+Examples:
+{{indent 2 .UsageText}}
+{{range .VisibleCategories}}
+{{or .Name "Commands"}}:
+{{range .VisibleCommands}}{{leftColumn .Name}}{{wrap .Usage column}}
+{{end}}{{end}}{{range .VisibleFlagCategories}}
+{{or .Name "Flags (... marks a repeatable one)"}}:
+{{range .Flags}}{{leftColumn .String}}{{wrap (meaning .) column}}
+{{end}}{{end}}`
+
+func init() {
+	cli.AppHelpTemplate, cli.SubcommandHelpTemplate = helpTemplate, helpTemplate
+	cli.HelpPrinter = printHelp
+	cli.FlagStringer = spellFlag
+	cli.SuggestDidYouMeanTemplate = "%s"
 }
 
-var quotedValue = regexp.MustCompile("`([A-Z][A-Z=/\\[\\]]*)`")
-
-func (cmd command) flagHelp() []flagHelp {
-	var all []flagHelp
-	for _, flag := range cmd.allFlags() {
-		if !flag.(cli.VisibleFlag).IsVisible() {
-			continue
-		}
-		documented := flag.(cli.DocGenerationFlag)
-		help := flagHelp{long: flag.Names()[0], short: strings.Join(flag.Names()[1:], ""), usage: quotedValue.ReplaceAllString(documented.GetUsage(), "$1")}
-		if m := quotedValue.FindStringSubmatch(documented.GetUsage()); m != nil && documented.TakesValue() {
-			help.value = m[1]
-		}
-		_, help.repeatable = flag.(*cli.StringSliceFlag)
-		all = append(all, help)
+// printHelp fits a terminal of any width. Its signature is the parser's.
+func printHelp(w io.Writer, text string, command any) {
+	const widest, narrow = 100, 72
+	width, column := w.(*resultWriter).columns, 30
+	if _, isRoot := command.(*cli.App); isRoot {
+		column = 14
 	}
-	return all
+	if width == 0 || width > widest {
+		width = widest
+	}
+	if width < narrow {
+		column = 6
+	}
+	cli.HelpPrinterCustom(w, text, command, template.FuncMap{
+		"wrapAt":   func() int { return width },
+		"column":   func() int { return column },
+		"meaning":  flagMeaning,
+		"sentence": func(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." },
+		"leftColumn": func(name string) string {
+			if len(name)+4 > column {
+				return "  " + name + "\n" + strings.Repeat(" ", column)
+			}
+			return fmt.Sprintf("  %-*s", column-2, name)
+		},
+	})
 }
 
-func (f flagHelp) spelled() string {
-	text := strings.TrimSpace("--" + f.long + " " + f.value)
-	if f.short != "" {
-		text = "-" + f.short + ", " + text
+// valueName finds the word in a flag's usage that names its value.
+var valueName = regexp.MustCompile("`([A-Z][A-Z=/@|\\[\\]]*)`")
+
+func flagMeaning(flag cli.Flag) string {
+	return valueName.ReplaceAllString(flag.(cli.DocGenerationFlag).GetUsage(), "$1")
+}
+
+// spellFlag gives a flag as help lists it, such as "--file, -f PATH...".
+func spellFlag(flag cli.Flag) string {
+	text := "--" + strings.Join(flag.Names(), ", -")
+	if value := valueName.FindStringSubmatch(flag.(cli.DocGenerationFlag).GetUsage()); value != nil && takesValue(flag) {
+		text += " " + value[1]
 	}
-	if f.repeatable {
+	if _, repeatable := flag.(*cli.StringSliceFlag); repeatable {
 		text += "..."
 	}
 	return text
-}
-
-func (cmd command) synopsis(path []string) string {
-	line := strings.Join(append([]string{"airlift"}, path...), " ")
-	if cmd.run == nil {
-		return line + " COMMAND [FLAGS]"
-	}
-	return strings.TrimSpace(line + " [FLAGS] " + cmd.args)
-}
-
-// examples returns a command's own, or else the first of each subcommand's.
-func (cmd command) examples() (lines []string) {
-	if cmd.example != "" {
-		return strings.Split(cmd.example, "\n")
-	}
-	for _, sub := range cmd.subcommands {
-		lines = append(lines, sub.examples()[0])
-	}
-	return lines
-}
-
-func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
-
-// printHelp fits a terminal of any width. Examples aren't wrapped, so that they can be pasted.
-func (cmd command) printHelp(w io.Writer, path []string, width int) {
-	if width == 0 || width > 100 {
-		width = 100
-	}
-	fmt.Fprintf(w, "%s\n\nUsage:\n  %s\n", wrap(sentence(cmd.usage), 0, width), cmd.synopsis(path))
-	if cmd.about != "" {
-		fmt.Fprintf(w, "\n%s\n", wrap(cmd.about, 0, width))
-	}
-	fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(cmd.examples(), "\n  "))
-	var rows [][2]string
-	title := "Flags (... marks one that can be repeated)"
-	for _, flag := range cmd.flagHelp() {
-		rows = append(rows, [2]string{flag.spelled(), flag.usage})
-	}
-	if !strings.Contains(fmt.Sprint(rows), "... ") {
-		title = "Flags"
-	}
-	for _, sub := range cmd.subcommands {
-		title, rows = "Commands", append(rows, [2]string{sub.name, sub.usage})
-	}
-	fmt.Fprintf(w, "\n%s:\n", wrap(title, 0, width-1))
-	column := 0
-	for _, row := range rows {
-		column = max(column, len(row[0])+4)
-	}
-	if column = min(column, 32); width-column < 40 {
-		column = 6
-	}
-	for _, row := range rows {
-		name := "  " + row[0]
-		if len(name)+2 > column {
-			fmt.Fprintln(w, name)
-			name = ""
-		}
-		fmt.Fprintf(w, "%-*s%s\n", column, name, wrap(row[1], column, width))
-	}
-}
-
-// wrap breaks text that starts at a column, and indents its later lines to that column.
-func wrap(text string, column, width int) string {
-	var paragraphs []string
-	for paragraph := range strings.SplitSeq(text, "\n") {
-		var line strings.Builder
-		at := column
-		for i, word := range strings.Fields(paragraph) {
-			length := utf8.RuneCountInString(word)
-			if i > 0 && at+1+length > width {
-				line.WriteString("\n" + strings.Repeat(" ", column))
-				at = column
-			} else if i > 0 {
-				line.WriteString(" ")
-				at++
-			}
-			line.WriteString(word)
-			at += length
-		}
-		paragraphs = append(paragraphs, line.String())
-	}
-	return strings.Join(paragraphs, "\n")
 }

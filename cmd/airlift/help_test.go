@@ -4,9 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
 
 	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
@@ -16,7 +19,7 @@ var airliftLine = regexp.MustCompile(`(?m)^ *(?:\$ |sudo |[^#\n]*\| |source <\()
 func parses(t *testing.T, where, text string) (lines int) {
 	t.Helper()
 	for _, m := range airliftLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", " "), -1) {
-		if _, err := parseLine(strings.Fields(m[1])); err != nil {
+		if _, err := new(call).arrange(strings.Fields(m[1])); err != nil {
 			t.Errorf("%s: `airlift %s`: %v", where, m[1], err)
 		}
 		lines++
@@ -25,8 +28,8 @@ func parses(t *testing.T, where, text string) (lines int) {
 }
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
-	rootCommand().walk(nil, func(path []string, cmd command) {
-		if parses(t, strings.Join(path, " "), strings.Join(cmd.examples(), "\n")) == 0 {
+	walkCommands(new(call).rootCommand(), nil, func(path []string, cmd *cli.Command) {
+		if parses(t, strings.Join(path, " "), cmd.UsageText) == 0 {
 			t.Errorf("%v has no example", path)
 		}
 	})
@@ -54,12 +57,19 @@ func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
 }
 
 func TestHelpFitsANarrowTerminal(t *testing.T) {
-	rootCommand().walk(nil, func(path []string, cmd command) {
+	walkCommands(new(call).rootCommand(), nil, func(path []string, cmd *cli.Command) {
 		for _, width := range []int{48, 80} {
 			var help strings.Builder
-			cmd.printHelp(&help, path, width)
+			c := &call{stdout: &resultWriter{to: &help, columns: width}}
+			if err := c.app().Run(slices.Concat([]string{"airlift"}, path, []string{"--help"})); err != nil {
+				t.Fatal(err)
+			}
+			// The parser drops a template's error, and what follows it.
+			if !strings.Contains(help.String(), "Commands:") && !strings.Contains(help.String(), "--format") {
+				t.Errorf("the help of %v ends early:\n%s", path, &help)
+			}
 			for line := range strings.SplitSeq(help.String(), "\n") {
-				if utf8.RuneCountInString(line) > width && !strings.Contains(strings.Join(cmd.examples(), "\n"), strings.TrimSpace(line)) {
+				if utf8.RuneCountInString(line) > width && !strings.Contains(cmd.UsageText, strings.TrimSpace(line)) {
 					t.Errorf("%v at %d columns: %s", path, width, line)
 				}
 			}

@@ -11,15 +11,21 @@ import (
 	"github.com/airlift/airlift/internal/inventory"
 )
 
-func imagesCommand() command {
-	return command{
-		name: "images", args: "[INPUT...]",
-		usage:    "print every image that the inputs name or imply",
-		about:    "Each image is printed once, fully qualified and sorted. Values that may be images are reported on stderr as suspects.",
-		example:  "airlift images --kubernetes-version v1.34.3 calico.yaml\nairlift images --why ./manifests\nairlift images --bundle site.tar",
-		flags:    []cli.Flag{&cli.BoolFlag{Name: "why", Usage: "add each use's file, line, object and rule"}},
-		settings: slices.Concat(inputSettings, []string{"bundle", "source-mirror"}, networkSettings),
-		run:      runImages,
+func (c *call) imagesCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "images",
+		ArgsUsage: "[INPUT...]",
+		Usage:     "print every image that the inputs name or imply",
+		Description: "Each image is printed once, fully qualified and sorted. " +
+			"Values that may be images are reported on stderr as suspects.",
+		UsageText: "airlift images --kubernetes-version v1.34.3 calico.yaml\n" +
+			"airlift images --why ./manifests\n" +
+			"airlift images --bundle site.tar",
+		Flags: append(c.settings(inputSettings, []string{"bundle", "source-mirror"}, networkSettings),
+			&cli.BoolFlag{Name: "why", Usage: "add each use's file, line, object and rule"},
+		),
+		Before: c.readConfigToAsk,
+		Action: c.action(runImages),
 	}
 }
 
@@ -47,7 +53,7 @@ func imagesInventory(ctx context.Context, c *call) (*inventory.Inventory, error)
 		return c.gather(ctx)
 	}
 	if slices.ContainsFunc([]string{"file", "image", "kubernetes-version", "calico"}, c.cli.IsSet) {
-		return nil, usageError([]string{c.name}, "--bundle lists a bundle, and takes no other inputs")
+		return nil, c.usageError("--bundle lists a bundle, and takes no other inputs")
 	}
 	run, err := c.newRun()
 	if err != nil {

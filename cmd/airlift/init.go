@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,18 +14,19 @@ import (
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
-func initCommand() command {
-	return command{
-		name: "init", args: "[INPUT...]",
-		usage:   "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
-		example: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
-		flags: []cli.Flag{
+func (c *call) initCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "init",
+		ArgsUsage: "[INPUT...]",
+		Category:  setupCommands,
+		Usage:     "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
+		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
+		Flags: append(c.settingFlags(inputSettings, fillSettings, sourceSettings, []string{"bundle", "split", "since"}),
 			&cli.StringFlag{Name: "config", Usage: "write `FILE`, or with - print it (default: airlift.yaml)"},
 			&cli.BoolFlag{Name: "force", Usage: "replace the file if it exists"},
 			&cli.BoolFlag{Name: "schema", Usage: "print the file's JSON Schema instead"},
-		},
-		settings: slices.Concat(inputSettings, fillSettings, sourceSettings, []string{"bundle", "split", "since"}),
-		run:      runInit,
+		),
+		Action: c.action(runInit),
 	}
 }
 

@@ -2,20 +2,20 @@ package main
 
 import (
 	"context"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 )
 
-func loadCommand() command {
-	return command{
-		name:     "load",
-		usage:    "copy a bundle's images to the mirror, and write the output folder",
-		about:    "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
-		example:  "airlift load --bundle site.tar --to repo:10000/k8s",
-		flags:    []cli.Flag{checkFlag()},
-		settings: slices.Concat([]string{"bundle"}, fillSettings, []string{"no-signatures", "on-tag-moved"}),
-		run:      runLoad,
+func (c *call) loadCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "load",
+		Category:    airGapCommands,
+		Usage:       "copy a bundle's images to the mirror, and write the output folder",
+		Description: "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
+		UsageText:   "airlift load --bundle site.tar --to repo:10000/k8s",
+		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved"}, fillSettings), checkFlag()),
+		Before:      c.readConfig,
+		Action:      c.action(runLoad),
 	}
 }
 

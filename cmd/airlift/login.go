@@ -17,34 +17,43 @@ import (
 	"github.com/airlift/airlift/internal/ref"
 )
 
-func loginCommand() command {
-	return command{
-		name: "login", args: "REGISTRY",
-		usage:   "test a login, and store it where Docker does",
-		about:   "The password is asked for, read from stdin, or taken from AIRLIFT_PASSWORD. A credential helper in Docker's config is used if there is one.",
-		example: "airlift login repo:10000 --username mirror\nairlift login repo:10000 --username mirror --password-stdin < password.txt",
-		flags: []cli.Flag{
+func (c *call) loginCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "login",
+		ArgsUsage: "REGISTRY",
+		Category:  setupCommands,
+		Usage:     "test a login, and store it where Docker does",
+		Description: "The password is asked for, read from stdin, or taken from AIRLIFT_PASSWORD. " +
+			"A credential helper in Docker's config is used if there is one.",
+		UsageText: "airlift login repo:10000 --username mirror\n" +
+			"airlift login repo:10000 --username mirror --password-stdin < password.txt",
+		Flags: append(c.settings(mirrorSettings),
 			&cli.StringFlag{Name: "username", Aliases: []string{"u"}, Usage: "log in as `NAME` (default: AIRLIFT_USERNAME)"},
 			&cli.BoolFlag{Name: "password-stdin", Usage: "read the password from stdin"},
-		},
-		settings: mirrorSettings,
-		run:      runLogin,
+		),
+		Before: c.readConfig,
+		Action: c.action(runLogin),
 	}
 }
 
-func logoutCommand() command {
-	return command{
-		name: "logout", args: "REGISTRY", usage: "remove a stored login", example: "airlift logout repo:10000", run: runLogout,
+func (c *call) logoutCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "logout",
+		ArgsUsage: "REGISTRY",
+		Category:  setupCommands,
+		Usage:     "remove a stored login",
+		UsageText: "airlift logout repo:10000",
+		Action:    c.action(runLogout),
 	}
 }
 
 func (c *call) registryArgument() (string, error) {
 	if c.cli.NArg() != 1 {
-		return "", usageError([]string{c.name}, "name one registry")
+		return "", c.usageError("name one registry")
 	}
 	root, err := ref.ParseRoot(strings.TrimPrefix(c.cli.Args().First(), "https://"))
 	if err != nil {
-		return "", usageError([]string{c.name}, "%v", err)
+		return "", c.usageError("%v", err)
 	}
 	report(c, "registry", root.Host())
 	return root.Host(), nil
@@ -92,9 +101,9 @@ func (c *call) askLogin(ctx context.Context) (auth.Login, error) {
 	case err != nil:
 		return login, err
 	case login.Username == "" || strings.Contains(login.Username, ":"):
-		return login, usageError([]string{c.name}, "give a user name, with no colon in it: pass --username")
+		return login, c.usageError("give a user name, with no colon in it: pass --username")
 	case login.Password == "":
-		return login, usageError([]string{c.name}, "there is no password: pipe it in with --password-stdin, or set AIRLIFT_PASSWORD")
+		return login, c.usageError("there is no password: pipe it in with --password-stdin, or set AIRLIFT_PASSWORD")
 	}
 	return login, nil
 }

@@ -16,45 +16,69 @@ import (
 	"github.com/airlift/airlift/rewrite/node"
 )
 
-func nodeCommand() command {
-	site := append([]string{"lock"}, mirrorSettings...)
-	changing := func() []cli.Flag {
-		return []cli.Flag{
-			&cli.BoolFlag{Name: "dry-run", Usage: "show the changes, with secrets masked, and make none"},
-			&cli.BoolFlag{Name: "no-restart", Usage: "write the files, and leave the restarts to you"},
-		}
+func (c *call) nodeCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "node",
+		Usage:       "set up, test or restore this node's runtime and kubelet",
+		UsageText:   "airlift node install\nairlift node check\nairlift node uninstall",
+		Subcommands: []*cli.Command{c.nodeInstallCommand(), c.nodeCheckCommand(), c.nodeUninstallCommand()},
 	}
-	return command{name: "node", usage: "set up, test or restore this node's runtime and kubelet", subcommands: []command{{
-		name:  "install",
-		usage: "give this node's runtime and kubelet the mirror's pause image, CA and login",
-		about: "A pull secret reaches neither kubeadm's preflight, nor the control plane, nor the pause image. " +
+}
+
+func (c *call) nodeInstallCommand() *cli.Command {
+	own := []cli.Flag{
+		dirFlag(),
+		rootFlag(),
+		&cli.BoolFlag{Name: "redirect", Usage: "also point the upstream registries' names at the mirror"},
+		&cli.StringFlag{Name: "kubeadm", Usage: "the node's kubeadm is at `PATH`"},
+		&cli.BoolFlag{Name: "skip-kubeadm-check", Usage: "don't ask the node's kubeadm which images it wants"},
+	}
+	return &cli.Command{
+		Name:  "install",
+		Usage: "give this node's runtime and kubelet the mirror's pause image, CA and login",
+		Description: "A pull secret reaches neither kubeadm's preflight, nor the control plane, nor the pause image. " +
 			"Run this as root on every node before `kubeadm init` or `kubeadm join`, and again after `kubeadm reset`. " +
 			"To rotate the login, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD and run it again.",
-		example:  "airlift node install\nairlift node install --dir airlift-out --redirect --dry-run",
-		settings: site,
-		flags: slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), changing(), []cli.Flag{
-			&cli.BoolFlag{Name: "redirect", Usage: "also point the upstream registries' names at the mirror"},
-			&cli.StringFlag{Name: "kubeadm", Usage: "the node's kubeadm is at `PATH`"},
-			&cli.BoolFlag{Name: "skip-kubeadm-check", Usage: "don't ask the node's kubeadm which images it wants"},
-		}),
-		run: runNodeInstall,
-	}, {
-		name:     "check",
-		usage:    "have this node's runtime pull every image, before there is a cluster",
-		about:    "The pulls go through the runtime's CRI socket with the node's own settings, as kubeadm's preflight does.",
-		example:  "airlift node check",
-		settings: []string{"lock"},
-		flags:    append([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags()...),
-		run:      runNodeCheck,
-	}, {
-		name:    "uninstall",
-		usage:   "restore this node's files as they were before the first install",
-		about:   "It needs only the backup on the node. Edits that others have made to those files since are kept.",
-		example: "airlift node uninstall",
-		// --dir and --lock are accepted so that one set of flags serves all three commands.
-		flags: append([]cli.Flag{rootFlag(), &cli.StringFlag{Name: "dir", Hidden: true}, &cli.StringFlag{Name: "lock", Hidden: true}}, changing()...),
-		run:   runNodeUninstall,
-	}}}
+		UsageText: "airlift node install\nairlift node install --dir airlift-out --redirect --dry-run",
+		Flags:     slices.Concat(own, runtimeFlags(), changeFlags(), c.settings([]string{"lock"}, mirrorSettings)),
+		Before:    c.readConfig,
+		Action:    c.action(runNodeInstall),
+	}
+}
+
+func (c *call) nodeCheckCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "check",
+		Usage:       "have this node's runtime pull every image, before there is a cluster",
+		Description: "The pulls go through the runtime's CRI socket with the node's own settings, as kubeadm's preflight does.",
+		UsageText:   "airlift node check",
+		Flags:       slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), c.settings([]string{"lock"})),
+		Before:      c.readConfig,
+		Action:      c.action(runNodeCheck),
+	}
+}
+
+func (c *call) nodeUninstallCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "uninstall",
+		Usage:       "restore this node's files as they were before the first install",
+		Description: "It needs only the backup on the node. Edits that others have made to those files since are kept.",
+		UsageText:   "airlift node uninstall",
+		Flags: append(changeFlags(),
+			rootFlag(),
+			// These are accepted so that one set of flags serves all three commands.
+			&cli.StringFlag{Name: "dir", Hidden: true},
+			&cli.StringFlag{Name: "lock", Hidden: true},
+		),
+		Action: c.action(runNodeUninstall),
+	}
+}
+
+func changeFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "dry-run", Usage: "show the changes, with secrets masked, and make none"},
+		&cli.BoolFlag{Name: "no-restart", Usage: "write the files, and leave the restarts to you"},
+	}
 }
 
 func rootFlag() cli.Flag {

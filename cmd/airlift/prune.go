@@ -10,20 +10,21 @@ import (
 	"github.com/airlift/airlift/internal/text/units"
 )
 
-func pruneCommand() command {
-	return command{
-		name:  "prune",
-		usage: "list, and with --yes delete, what only the dropped locks hold",
-		about: "It never deletes a digest that a kept image needs, or that a tag unknown to the locks shares. " +
+func (c *call) pruneCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "prune",
+		Category: upkeepCommands,
+		Usage:    "list, and with --yes delete, what only the dropped locks hold",
+		Description: "It never deletes a digest that a kept image needs, or that a tag unknown to the locks shares. " +
 			"The space comes back when the registry collects its garbage.",
-		example: "airlift prune --drop old.lock --keep airlift-out/airlift.lock --yes",
-		flags: []cli.Flag{
+		UsageText: "airlift prune --drop old.lock --keep airlift-out/airlift.lock --yes",
+		Flags: append(c.settings(mirrorSettings),
 			&cli.StringSliceFlag{Name: "drop", Usage: "a `LOCK` whose images are no longer needed"},
 			&cli.StringSliceFlag{Name: "keep", Usage: "a `LOCK` whose images must stay"},
 			&cli.BoolFlag{Name: "yes", Usage: "delete, and don't only list"},
-		},
-		settings: mirrorSettings,
-		run:      runPrune,
+		),
+		Before: c.readConfig,
+		Action: c.action(runPrune),
 	}
 }
 
@@ -38,7 +39,7 @@ type prunedManifest struct {
 func runPrune(ctx context.Context, c *call) error {
 	drop, keep, apply := c.cli.StringSlice("drop"), c.cli.StringSlice("keep"), c.cli.Bool("yes")
 	if len(drop) == 0 || len(keep) == 0 {
-		return usageError([]string{c.name}, "prune needs at least one --drop and one --keep")
+		return c.usageError("prune needs at least one --drop and one --keep")
 	}
 	run, err := c.newRun()
 	if err != nil {

@@ -5,20 +5,32 @@ import (
 	"context"
 	"slices"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/units"
 )
 
-func rewriteCommand() command {
-	return command{
-		name: "rewrite", args: "[INPUT...]",
-		usage: "write the output folder without copying any image",
-		about: "With --out - it prints the manifests, as a filter. It never asks the mirror: --pin takes digests from the lock, " +
+func (c *call) rewriteCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "rewrite",
+		ArgsUsage: "[INPUT...]",
+		Category:  airGapCommands,
+		Usage:     "write the output folder without copying any image",
+		Description: "With --out - it prints the manifests, as a filter. " +
+			"It never asks the mirror: --pin takes digests from the lock, " +
 			"and a secret is written only from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
-		example:  "airlift rewrite calico.yaml --to repo:10000/k8s\nhelm template ./chart | airlift rewrite - --to repo:10000/k8s --out -",
-		settings: slices.Concat(inputSettings, namingSettings, []string{"locked", "source-mirror"}, networkSettings),
-		run:      runRewrite,
+		UsageText: "airlift rewrite calico.yaml --to repo:10000/k8s\n" +
+			"helm template ./chart | airlift rewrite - --to repo:10000/k8s --out -",
+		Flags: c.settings(inputSettings, namingSettings, []string{"locked", "source-mirror"}, networkSettings),
+		Before: func(parsed *cli.Context) error {
+			if parsed.String("out") == "-" {
+				return c.readConfigToAsk(parsed)
+			}
+			return c.readConfig(parsed)
+		},
+		Action: c.action(runRewrite),
 	}
 }
 

@@ -3,23 +3,29 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/text/shell"
 	"github.com/airlift/airlift/internal/text/units"
 )
 
-func saveCommand() command {
-	return command{
-		name: "save", args: "[INPUT...]",
-		usage: "pack the images and the manifests into a bundle, for a site with no link",
-		about: "A bundle is an OCI layout in a tar, or in a folder if the path is one or ends in a slash. It holds no login. " +
-			"An interrupted save resumes. Its lock is also written beside it, as BUNDLE.lock, for a later --since.",
-		example: "airlift save --kubernetes-version v1.34.3 calico.yaml --bundle site.tar --split 4GB\n" +
+func (c *call) saveCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "save",
+		ArgsUsage: "[INPUT...]",
+		Category:  airGapCommands,
+		Usage:     "pack the images and the manifests into a bundle, for an air-gapped site",
+		Description: "A bundle is an OCI layout in a tar, or in a folder if the path is one or ends in a slash. " +
+			"It holds no login. An interrupted save resumes. " +
+			"Its lock is also written beside it, as BUNDLE.lock, for a later --since.",
+		UsageText: "airlift save --kubernetes-version v1.34.3 calico.yaml --bundle site.tar --split 4GB\n" +
 			"airlift save --kubernetes-version v1.34.4 calico.yaml --bundle update.tar --since site.tar.lock",
-		settings: slices.Concat([]string{"bundle", "split", "since", "lock"}, inputSettings, sourceSettings, copySettings, []string{"temp-dir"}, networkSettings),
-		run:      runSave,
+		Flags: c.settings([]string{"bundle", "split", "since", "lock", "temp-dir"},
+			inputSettings, sourceSettings, copySettings, networkSettings),
+		Before: c.readConfig,
+		Action: c.action(runSave),
 	}
 }
 

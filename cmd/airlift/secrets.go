@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -11,18 +10,21 @@ import (
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
-func secretsCommand() command {
-	return command{
-		name:  "secrets",
-		usage: "write secrets/ and node/ again from the lock, with today's pull login",
-		about: "To rotate, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, run this with --cluster, then run `airlift node install` " +
-			"on each node. The login is tested first. With neither variable set, the folder's own login is used.",
-		example: "airlift secrets --cluster\nairlift secrets --cluster --namespace team-a",
-		flags: []cli.Flag{dirFlag(), &cli.StringSliceFlag{
-			Name: "namespace", Aliases: []string{"n"}, Usage: "also cover `NAMESPACE`, now and in later rotations",
-		}},
-		settings: slices.Concat([]string{"lock", "share-push-login"}, clusterSettings, mirrorSettings),
-		run:      runSecrets,
+func (c *call) secretsCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "secrets",
+		Category: upkeepCommands,
+		Usage:    "write secrets/ and node/ again from the lock, with today's pull login",
+		Description: "To rotate, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, run this with --cluster, " +
+			"then run `airlift node install` on each node. " +
+			"The login is tested first. With neither variable set, the folder's own login is used.",
+		UsageText: "airlift secrets --cluster\nairlift secrets --cluster --namespace team-a",
+		Flags: append(c.settings([]string{"lock", "share-push-login"}, clusterSettings, mirrorSettings),
+			dirFlag(),
+			&cli.StringSliceFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "also cover `NAMESPACE`, now and in later rotations"},
+		),
+		Before: c.readConfig,
+		Action: c.action(runSecrets),
 	}
 }
 

@@ -2,27 +2,31 @@ package main
 
 import (
 	"context"
-	"slices"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/internal/text/units"
 )
 
-func serveCommand() command {
-	return command{
-		name:  "serve",
-		usage: "be a read-only registry for a bundle, where the site has none",
-		about: "With --to, the name that nodes reach it by, it also writes the output folder. It generates a certificate unless one is given, " +
-			"and keeps it for the next start. If AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD are set, it requires that login. " +
+func (c *call) serveCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "serve",
+		Category: airGapCommands,
+		Usage:    "be a read-only registry for a bundle, where the site has none",
+		Description: "With --to, the name that nodes reach it by, it also writes the output folder. " +
+			"It generates a certificate unless one is given, and keeps it for the next start. " +
+			"If AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD are set, it requires that login. " +
 			"Name its own host with --plain-http to serve without TLS. Ctrl-C stops it.",
-		example:  "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000",
-		settings: slices.Concat([]string{"bundle", "listen", "tls-cert", "tls-key"}, namingSettings, networkSettings),
-		run:      runServe,
+		UsageText: "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000",
+		Flags:     c.settings([]string{"bundle", "listen", "tls-cert", "tls-key"}, namingSettings, networkSettings),
+		Before:    c.readConfig,
+		Action:    c.action(runServe),
 	}
 }
 
 func runServe(ctx context.Context, c *call) error {
 	if c.config.Listen == "" {
-		return usageError([]string{c.name}, "no address is named: pass --listen, such as --listen :5000")
+		return c.usageError("no address is named: pass --listen, such as --listen :5000")
 	}
 	c.config.Node, c.config.Cluster = false, false
 	run, err := c.newRun()

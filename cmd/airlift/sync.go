@@ -23,17 +23,19 @@ func checkFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "check", Usage: "write nothing, print what would be copied, and exit 3 if there is work"}
 }
 
-func syncCommand() command {
-	return command{
-		name: "sync", args: "[INPUT...]",
-		usage: "find the images, copy them to the mirror, and write the output folder",
-		about: "It ends by printing the commands that remain. The push login comes from Docker's config, or from AIRLIFT_USERNAME and " +
-			"AIRLIFT_PASSWORD. The login for the cluster comes from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
-		example: "airlift sync --kubernetes-version v1.34.3 --pod-network-cidr 192.168.0.0/16 -f calico.yaml --to repo:10000/k8s\n" +
+func (c *call) syncCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "sync",
+		ArgsUsage: "[INPUT...]",
+		Usage:     "find the images, copy them to the mirror, and write the output folder",
+		Description: "It ends by printing the commands that remain. " +
+			"The push login comes from Docker's config, or from AIRLIFT_USERNAME and AIRLIFT_PASSWORD. " +
+			"The login for the cluster comes from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
+		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
 			"airlift sync --check",
-		flags:    []cli.Flag{checkFlag()},
-		settings: slices.Concat(inputSettings, fillSettings, sourceSettings),
-		run:      runSync,
+		Flags:  append(c.settings(inputSettings, fillSettings, sourceSettings), checkFlag()),
+		Before: c.readConfig,
+		Action: c.action(runSync),
 	}
 }
 
@@ -55,12 +57,12 @@ func runSync(ctx context.Context, c *call) error {
 func (c *call) startFilling(ctx context.Context) (*pipeline.Run, error) {
 	if c.cli.Bool("check") || c.config.Shard != "" {
 		if c.cli.Bool("node") || c.cli.Bool("cluster") {
-			return nil, usageError([]string{c.name}, "--check and --shard write no folder, so they can't go with --node or --cluster")
+			return nil, c.usageError("--check and --shard write no folder, so they can't go with --node or --cluster")
 		}
 		c.config.Node, c.config.Cluster = false, false
 	}
 	if c.dir() == "-" {
-		return nil, usageError([]string{c.name}, "only `rewrite` prints manifests with --out -")
+		return nil, c.usageError("only `rewrite` prints manifests with --out -")
 	}
 	run, err := c.newRun()
 	if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,16 +13,20 @@ import (
 	"github.com/airlift/airlift/mirror/bundle"
 )
 
-func verifyCommand() command {
-	return command{
-		name:  "verify",
-		usage: "check the mirror against the lock, every node's pulls, or a bundle",
-		about: "It checks every manifest and blob with the login that nodes use. With --cluster, kubelet on each node then pulls " +
-			"each image as its workload will, without running it. With --bundle, it hashes a bundle and needs no registry.",
-		example:  "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
-		flags:    []cli.Flag{dirFlag(), &cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"}},
-		settings: slices.Concat([]string{"lock", "bundle"}, probeSettings, mirrorSettings),
-		run:      runVerify,
+func (c *call) verifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "verify",
+		Usage: "check the mirror against the lock, every node's pulls, or a bundle",
+		Description: "It checks every manifest and blob with the login that nodes use. " +
+			"With --cluster, kubelet on each node then pulls each image as its workload will, without running it. " +
+			"With --bundle, it hashes a bundle and needs no registry.",
+		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
+		Flags: append(c.settings([]string{"lock", "bundle"}, probeSettings, mirrorSettings),
+			dirFlag(),
+			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
+		),
+		Before: c.readConfig,
+		Action: c.action(runVerify),
 	}
 }
 
@@ -35,7 +38,7 @@ type checkedImage struct {
 func runVerify(ctx context.Context, c *call) error {
 	if c.cli.IsSet("bundle") {
 		if c.cli.Bool("cluster") {
-			return usageError([]string{c.name}, "--bundle and --cluster are separate checks")
+			return c.usageError("--bundle and --cluster are separate checks")
 		}
 		return verifyBundle(ctx, c)
 	}

@@ -6,13 +6,21 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
 // `make dist` sets these. Any other build takes them from what the go command recorded.
 var version, commit string
 
-func versionCommand() command {
-	return command{name: "version", usage: "print the version and the commit", example: "airlift version", run: runVersion}
+func (c *call) versionCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "version",
+		Category:  setupCommands,
+		Usage:     "print the version and the commit",
+		UsageText: "airlift version",
+		Action:    c.action(runVersion),
+	}
 }
 
 type build struct {

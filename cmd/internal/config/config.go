@@ -11,79 +11,80 @@ const DefaultFile = "airlift.yaml"
 const Version = 1
 
 // Config is one job. In doc, the word in backquotes names the flag's value. A field with a path
-// tag is relative to the file that sets it.
+// tag is relative to the file that sets it. group is the flag's heading in help, where a flag
+// with none comes first.
 type Config struct {
 	Version int `yaml:"version" doc:"the format of this file"`
 
 	Inputs               []string         `yaml:"inputs" flag:"file,f" path:"input" doc:"a manifest, folder, chart, URL, image list or kubeadm config at 'PATH'; - is stdin"`
 	KubernetesVersions   []string         `yaml:"kubernetesVersions" flag:"kubernetes-version" doc:"add kubeadm's images for the exact 'VERSION'; the newest decides kubeadm.yaml"`
-	Kubeadm              string           `yaml:"kubeadm" flag:"kubeadm" path:"program" doc:"ask the kubeadm at 'PATH' for its images, in place of the built-in table"`
+	Kubeadm              string           `yaml:"kubeadm" flag:"kubeadm" group:"inputs" path:"program" doc:"ask the kubeadm at 'PATH' for its images, in place of the built-in table"`
 	PodNetworkCIDR       string           `yaml:"podNetworkCIDR" flag:"pod-network-cidr" doc:"the pod network's 'CIDR', for kubeadm.yaml"`
-	ControlPlaneEndpoint string           `yaml:"controlPlaneEndpoint" flag:"control-plane-endpoint" doc:"the API server's 'ADDRESS', for kubeadm.yaml"`
+	ControlPlaneEndpoint string           `yaml:"controlPlaneEndpoint" flag:"control-plane-endpoint" group:"inputs" doc:"the API server's 'ADDRESS', for kubeadm.yaml"`
 	Calico               string           `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
-	CalicoOperator       bool             `yaml:"calicoOperator" flag:"calico-operator" doc:"fetch Calico in its operator form"`
-	Images               []Image          `yaml:"images" flag:"image" doc:"add the image 'REF'"`
-	Exclude              []string         `yaml:"exclude" flag:"exclude" doc:"neither copy nor rewrite the images that match 'GLOB'"`
-	Strict               bool             `yaml:"strict" flag:"strict" doc:"fail on a value that may be an image"`
-	Namespace            string           `yaml:"namespace" flag:"namespace,n" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
-	Values               []string         `yaml:"values" flag:"values" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
-	Set                  []string         `yaml:"set" flag:"set" doc:"a 'KEY=VALUE' for the charts among the inputs"`
-	ReleaseName          string           `yaml:"releaseName" flag:"release-name" doc:"the release 'NAME' for the charts among the inputs"`
+	CalicoOperator       bool             `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
+	Images               []Image          `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
+	Exclude              []string         `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`
+	Strict               bool             `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image"`
+	Namespace            string           `yaml:"namespace" flag:"namespace,n" group:"inputs" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
+	Values               []string         `yaml:"values" flag:"values" group:"helm" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
+	Set                  []string         `yaml:"set" flag:"set" group:"helm" doc:"a 'KEY=VALUE' for the charts among the inputs"`
+	ReleaseName          string           `yaml:"releaseName" flag:"release-name" group:"helm" doc:"the release 'NAME' for the charts among the inputs"`
 	Charts               []Chart          `yaml:"charts" doc:"charts with settings of their own"`
 	Rules                []manifests.Rule `yaml:"rules" doc:"rules that say which values are images, tried before the built-in ones"`
 	StaticPods           map[string]bool  `yaml:"staticPods" doc:"whether an input, by its name, is a static pod"`
 
 	To        string            `yaml:"to" flag:"to" doc:"the mirror, as 'REGISTRY[/PREFIX]'"`
-	PullFrom  string            `yaml:"pullFrom" flag:"pull-from" doc:"the mirror as nodes know it, if that is another 'REGISTRY[/PREFIX]'"`
-	Layout    string            `yaml:"layout" flag:"layout" enum:"path,host,flat" doc:"the 'LAYOUT' of names in the mirror: path (the default), host or flat"`
+	PullFrom  string            `yaml:"pullFrom" flag:"pull-from" group:"output" doc:"the mirror as nodes know it, if that is another 'REGISTRY[/PREFIX]'"`
+	Layout    string            `yaml:"layout" flag:"layout" group:"output" enum:"path,host,flat" doc:"the 'LAYOUT' of names in the mirror: path (the default), host or flat"`
 	Overrides map[string]string `yaml:"overrides" doc:"source repositories, each with the path that it gets in the mirror"`
 
-	Out          string `yaml:"out" flag:"out,o" path:"file" doc:"write the output folder to 'DIR' (default: airlift-out)"`
-	Lock         string `yaml:"lock" flag:"lock" path:"file" doc:"keep the lock in 'FILE', not in the output folder"`
-	Pin          bool   `yaml:"pin" flag:"pin" doc:"write tag@digest into the manifests"`
-	SecretName   string `yaml:"secretName" flag:"secret-name" doc:"the pull secret's 'NAME' (default: airlift-pull)"`
-	NoPullSecret bool   `yaml:"noPullSecret" flag:"no-pull-secret" doc:"add no imagePullSecrets; pods rely on the node's login"`
+	Out          string `yaml:"out" flag:"out,o" group:"output" path:"file" doc:"write the output folder to 'DIR' (default: airlift-out)"`
+	Lock         string `yaml:"lock" flag:"lock" group:"output" path:"file" doc:"keep the lock in 'FILE', not in the output folder"`
+	Pin          bool   `yaml:"pin" flag:"pin" group:"output" doc:"write tag@digest into the manifests"`
+	SecretName   string `yaml:"secretName" flag:"secret-name" group:"output" doc:"the pull secret's 'NAME' (default: airlift-pull)"`
+	NoPullSecret bool   `yaml:"noPullSecret" flag:"no-pull-secret" group:"output" doc:"add no imagePullSecrets; pods rely on the node's login"`
 
-	NoCredentials  bool `yaml:"noCredentials" flag:"no-credentials" doc:"write no login anywhere; the manifests still name the secret"`
-	SharePushLogin bool `yaml:"sharePushLogin" flag:"share-push-login" doc:"give the push login to the cluster; whoever reads it could replace any image"`
+	NoCredentials  bool `yaml:"noCredentials" flag:"no-credentials" group:"logins" doc:"write no login anywhere; the manifests still name the secret"`
+	SharePushLogin bool `yaml:"sharePushLogin" flag:"share-push-login" group:"logins" doc:"give the push login to the cluster; whoever reads it could replace any image"`
 
-	CAFiles       []string `yaml:"caFiles" flag:"ca-file" path:"file" doc:"also trust the CAs in 'FILE'"`
-	PlainHTTP     []string `yaml:"plainHTTP" flag:"plain-http" doc:"reach 'HOST' over HTTP, logins included"`
-	SkipTLSVerify []string `yaml:"skipTLSVerify" flag:"skip-tls-verify" doc:"don't check the certificate of 'HOST'"`
-	ClientCert    string   `yaml:"clientCert" flag:"client-cert" path:"file" doc:"show the mirror the client certificate in 'FILE'"`
-	ClientKey     string   `yaml:"clientKey" flag:"client-key" path:"file" doc:"the client certificate's key 'FILE'"`
-	SourceMirrors []string `yaml:"sourceMirrors" flag:"source-mirror" doc:"read an upstream through a cache, as 'UPSTREAM=HOST[/PREFIX]'"`
+	CAFiles       []string `yaml:"caFiles" flag:"ca-file" group:"logins" path:"file" doc:"also trust the CAs in 'FILE'"`
+	PlainHTTP     []string `yaml:"plainHTTP" flag:"plain-http" group:"logins" doc:"reach 'HOST' over HTTP, logins included"`
+	SkipTLSVerify []string `yaml:"skipTLSVerify" flag:"skip-tls-verify" group:"logins" doc:"don't check the certificate of 'HOST'"`
+	ClientCert    string   `yaml:"clientCert" flag:"client-cert" group:"logins" path:"file" doc:"show the mirror the client certificate in 'FILE'"`
+	ClientKey     string   `yaml:"clientKey" flag:"client-key" group:"logins" path:"file" doc:"the client certificate's key 'FILE'"`
+	SourceMirrors []string `yaml:"sourceMirrors" flag:"source-mirror" group:"copy" doc:"read an upstream through a cache, as 'UPSTREAM=HOST[/PREFIX]'"`
 
-	Platforms         []string `yaml:"platforms" flag:"platform" doc:"copy only 'OS/ARCH[/VARIANT]'; this changes digests"`
-	Locked            bool     `yaml:"locked" flag:"locked" doc:"copy exactly the lock's digests, and fail if the inputs disagree with it"`
-	OnTagMoved        string   `yaml:"onTagMoved" flag:"on-tag-moved" enum:"update,keep,fail" doc:"the 'POLICY' for a tag that has moved upstream: update (the default), keep or fail"`
-	NoSignatures      bool     `yaml:"noSignatures" flag:"no-signatures" doc:"copy no signatures, attestations or SBOMs"`
-	RefreshSignatures bool     `yaml:"refreshSignatures" flag:"refresh-signatures" doc:"look again for signatures of images that are up to date"`
-	Repair            bool     `yaml:"repair" flag:"repair" doc:"hash all that the mirror holds of these images, and copy again what is damaged"`
-	Jobs              int      `yaml:"jobs" flag:"jobs,j" doc:"use up to 'N' streams at once (default: 12)"`
-	LimitRate         string   `yaml:"limitRate" flag:"limit-rate" doc:"read at most 'SIZE' a second, such as 5MB"`
-	TempDir           string   `yaml:"tempDir" flag:"temp-dir" path:"file" doc:"keep blobs whose upload must be retried in 'DIR'"`
-	Shard             string   `yaml:"shard" flag:"shard" doc:"copy only share 'I/N', counted from 0, and write no folder"`
-	Summary           string   `yaml:"summary" flag:"summary" path:"file" doc:"append a report in Markdown to 'FILE'"`
+	Platforms         []string `yaml:"platforms" flag:"platform" group:"copy" doc:"copy only 'OS/ARCH[/VARIANT]'; this changes digests"`
+	Locked            bool     `yaml:"locked" flag:"locked" group:"copy" doc:"copy exactly the lock's digests, and fail if the inputs disagree with it"`
+	OnTagMoved        string   `yaml:"onTagMoved" flag:"on-tag-moved" group:"copy" enum:"update,keep,fail" doc:"the 'POLICY' for a tag that has moved upstream: update (the default), keep or fail"`
+	NoSignatures      bool     `yaml:"noSignatures" flag:"no-signatures" group:"copy" doc:"copy no signatures, attestations or SBOMs"`
+	RefreshSignatures bool     `yaml:"refreshSignatures" flag:"refresh-signatures" group:"copy" doc:"look again for signatures of images that are up to date"`
+	Repair            bool     `yaml:"repair" flag:"repair" group:"copy" doc:"hash all that the mirror holds of these images, and copy again what is damaged"`
+	Jobs              int      `yaml:"jobs" flag:"jobs,j" group:"copy" doc:"use up to 'N' streams at once (default: 12)"`
+	LimitRate         string   `yaml:"limitRate" flag:"limit-rate" group:"copy" doc:"read at most 'SIZE' a second, such as 5MB"`
+	TempDir           string   `yaml:"tempDir" flag:"temp-dir" group:"copy" path:"file" doc:"keep blobs whose upload must be retried in 'DIR'"`
+	Shard             string   `yaml:"shard" flag:"shard" group:"copy" doc:"copy only share 'I/N', counted from 0, and write no folder"`
+	Summary           string   `yaml:"summary" flag:"summary" group:"output" path:"file" doc:"append a report in Markdown to 'FILE'"`
 
 	Bundle string `yaml:"bundle" flag:"bundle" path:"file" doc:"the bundle at 'PATH': a tar, the stem of its parts, or a folder"`
 	Split  string `yaml:"split" flag:"split" doc:"write the bundle in numbered parts of at most 'SIZE'"`
 	Since  string `yaml:"since" flag:"since" path:"file" doc:"leave out the blobs of the images in the older 'LOCK'"`
 
 	Listen  string `yaml:"listen" flag:"listen" doc:"serve the bundle on 'ADDRESS', such as :5000"`
-	TLSCert string `yaml:"tlsCert" flag:"tls-cert" path:"file" doc:"serve with the certificate in 'FILE', not a generated one"`
-	TLSKey  string `yaml:"tlsKey" flag:"tls-key" path:"file" doc:"that certificate's key 'FILE'"`
+	TLSCert string `yaml:"tlsCert" flag:"tls-cert" group:"logins" path:"file" doc:"serve with the certificate in 'FILE', not a generated one"`
+	TLSKey  string `yaml:"tlsKey" flag:"tls-key" group:"logins" path:"file" doc:"that certificate's key 'FILE'"`
 
-	Node           bool   `yaml:"node" flag:"node" doc:"then set up this machine as a node"`
+	Node           bool   `yaml:"node" flag:"node" group:"cluster" doc:"then set up this machine as a node"`
 	Cluster        bool   `yaml:"cluster" flag:"cluster" doc:"also work on the cluster"`
-	Kubeconfig     string `yaml:"kubeconfig" flag:"kubeconfig" path:"file" doc:"the kubeconfig 'FILE' (default: as kubectl)"`
-	Context        string `yaml:"context" flag:"context" doc:"the kubeconfig's context 'NAME'"`
-	ProbeNamespace string `yaml:"probeNamespace" flag:"probe-namespace" doc:"run the probes in 'NAMESPACE' (default: kube-system)"`
-	NodeSelector   string `yaml:"nodeSelector" flag:"node-selector" doc:"probe only the nodes that match the label 'SELECTOR'"`
+	Kubeconfig     string `yaml:"kubeconfig" flag:"kubeconfig" group:"cluster" path:"file" doc:"the kubeconfig 'FILE' (default: as kubectl)"`
+	Context        string `yaml:"context" flag:"context" group:"cluster" doc:"the kubeconfig's context 'NAME'"`
+	ProbeNamespace string `yaml:"probeNamespace" flag:"probe-namespace" group:"cluster" doc:"run the probes in 'NAMESPACE' (default: kube-system)"`
+	NodeSelector   string `yaml:"nodeSelector" flag:"node-selector" group:"cluster" doc:"probe only the nodes that match the label 'SELECTOR'"`
 
-	ProbeNodes             int    `yaml:"probeNodes" flag:"probe-nodes" doc:"probe up to 'N' nodes at once (default: 10)"`
-	ProbeTimeout           string `yaml:"probeTimeout" flag:"probe-timeout" doc:"give each probe, of up to 8 images, this 'DURATION' (default: 10m)"`
-	SkipOtherArchitectures bool   `yaml:"skipOtherArchitectures" flag:"skip-other-architectures" doc:"let a workload's image lack a build for some of the nodes"`
+	ProbeNodes             int    `yaml:"probeNodes" flag:"probe-nodes" group:"cluster" doc:"probe up to 'N' nodes at once (default: 10)"`
+	ProbeTimeout           string `yaml:"probeTimeout" flag:"probe-timeout" group:"cluster" doc:"give each probe, of up to 8 images, this 'DURATION' (default: 10m)"`
+	SkipOtherArchitectures bool   `yaml:"skipOtherArchitectures" flag:"skip-other-architectures" group:"cluster" doc:"let a workload's image lack a build for some of the nodes"`
 }
 
 // Image is one reference, or with any other field set, a range of a repository's tags. In the

@@ -16,9 +16,23 @@ type Setting struct {
 	Names []string
 	// Usage has the value's name in backquotes.
 	Usage string
+	// Heading is the flag's group in help, or "" for one of the usual flags.
+	Heading string
 	// Switch is set for a flag that takes no value, and List for one that can be repeated.
 	Switch, List bool
 	field        reflect.StructField
+}
+
+// OutputHeading is the heading, in help, of the flags that shape what a command writes.
+const OutputHeading = "Names and output"
+
+var headings = map[string]string{
+	"cluster": "Cluster and nodes",
+	"copy":    "Copying",
+	"inputs":  "Finding images",
+	"helm":    "Helm charts",
+	"logins":  "Logins and TLS",
+	"output":  OutputHeading,
 }
 
 var valueName = regexp.MustCompile(`'([A-Z][A-Z=/\[\]]*)'`)
@@ -28,8 +42,12 @@ func Flag(name string) Setting {
 	for field := range reflect.TypeFor[Config]().Fields() {
 		if names := strings.Split(field.Tag.Get("flag"), ","); names[0] == name {
 			return Setting{
-				Names: names, Usage: valueName.ReplaceAllString(field.Tag.Get("doc"), "`$1`"), field: field,
-				Switch: field.Type.Kind() == reflect.Bool, List: field.Type.Kind() == reflect.Slice,
+				Names:   names,
+				Usage:   valueName.ReplaceAllString(field.Tag.Get("doc"), "`$1`"),
+				Heading: headings[field.Tag.Get("group")],
+				Switch:  field.Type.Kind() == reflect.Bool,
+				List:    field.Type.Kind() == reflect.Slice,
+				field:   field,
 			}
 		}
 	}
@@ -78,4 +96,17 @@ func keyOf(field reflect.StructField) string {
 
 func docOf(field reflect.StructField) string {
 	return valueName.ReplaceAllString(field.Tag.Get("doc"), "$1")
+}
+
+// HasInputs reports whether the settings name anything to find images in.
+func (c Config) HasInputs() bool {
+	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
+}
+
+// ForgetInputs drops the inputs, and the settings that make sense only with them.
+func (c *Config) ForgetInputs() {
+	c.Inputs, c.Charts, c.Images = nil, nil, nil
+	c.Calico, c.CalicoOperator = "", false
+	c.KubernetesVersions, c.Kubeadm = nil, ""
+	c.PodNetworkCIDR, c.ControlPlaneEndpoint = "", ""
 }
