@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 )
@@ -79,10 +80,10 @@ func (r *Reader) entries(folder string) ([]entry, error) {
 		return w.entries, err
 	}
 	// Its secrets and node settings are no inputs, and its files keep the names that they have.
-	if exists(folder, "kubeadm.yaml") {
-		w.entries = append(w.entries, entry{path: filepath.Join(folder, "kubeadm.yaml"), name: "kubeadm.yaml"})
+	if exists(folder, layout.KubeadmFile) {
+		w.entries = append(w.entries, entry{path: filepath.Join(folder, layout.KubeadmFile), name: layout.KubeadmFile})
 	}
-	for _, below := range []string{"manifests", "static-pods"} {
+	for _, below := range []string{layout.ManifestsDir, layout.StaticPodsDir} {
 		if exists(folder, below) {
 			if err := w.walk(filepath.Join(folder, below), ""); err != nil {
 				return nil, err
@@ -98,7 +99,7 @@ func isOutputFolder(folder string) bool {
 	return err == nil && exists(folder, lock.Name) && !slices.ContainsFunc(children, func(child os.DirEntry) bool {
 		name := child.Name()
 		return (child.IsDir() || isManifestName(name)) && !strings.HasPrefix(name, ".") &&
-			!slices.Contains([]string{"manifests", "static-pods", "secrets", "node", "kubeadm.yaml"}, name)
+			!slices.Contains(layout.Entries, name)
 	})
 }
 

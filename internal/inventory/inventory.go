@@ -140,15 +140,6 @@ type objectID struct {
 	Node     int `json:"node"`
 }
 
-const kubeadmFile = "kubeadm.yaml"
-
-func (in *input) path() string {
-	if in.Static {
-		return "static-pods/" + in.Name
-	}
-	return "manifests/" + in.Name
-}
-
 func (in *input) file() manifests.File {
 	return manifests.File{Name: in.Name, Origin: in.Origin, Data: in.data}
 }
@@ -167,7 +158,7 @@ func (in *input) objects(yield func(*manifests.Document, *manifests.Object) bool
 func (inv *Inventory) listFiles(configOrigin string) {
 	if inv.kubeadm != nil {
 		inv.Kubernetes = inv.kubeadm.Versions
-		inv.Files = append(inv.Files, File{Name: kubeadmFile, Origin: configOrigin, Data: inv.config, Kubeadm: true})
+		inv.Files = append(inv.Files, File{Name: KubeadmFile, Origin: configOrigin, Data: inv.config, Kubeadm: true})
 	}
 	for _, in := range inv.inputs {
 		inv.Files = append(inv.Files, File{Name: in.Name, Origin: in.Origin, Data: in.data, Namespace: in.Namespace, Static: in.Static})

@@ -96,5 +96,5 @@ func (in *input) isCalled(key string) bool {
 	origin, _ := filepath.Abs(in.Origin) // Without a working folder, the plain names still match.
 	absolute, err := filepath.Abs(key)
 	return err == nil && absolute == origin ||
-		slices.Contains([]string{in.Origin, in.Name, "manifests/" + in.Name, "static-pods/" + in.Name}, filepath.ToSlash(key))
+		slices.Contains([]string{in.Origin, in.Name, ManifestsDir + "/" + in.Name, StaticPodsDir + "/" + in.Name}, filepath.ToSlash(key))
 }

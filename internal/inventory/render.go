@@ -41,21 +41,6 @@ type Rendered struct {
 	Warnings []problem.Warning
 }
 
-// Output is one file of the output folder.
-type Output struct {
-	// Path is manifests/NAME, static-pods/NAME or kubeadm.yaml.
-	Path string
-	// Data is UTF-8. It starts with a byte order mark if the input did.
-	Data []byte
-	// CRDs must be established before the file is applied. Calico's operator creates its own only
-	// once it runs, so they may not exist yet when the wait begins.
-	CRDs []string
-	// OwnCRDs is set if some of those come from this very file, which then needs applying twice.
-	OwnCRDs bool
-	// Namespace is set if the file needs `kubectl -n`.
-	Namespace string
-}
-
 // renderer is the state of one Render.
 type renderer struct {
 	*Rendered
@@ -143,7 +128,7 @@ func (r renderer) renderKubeadm() error {
 		}
 	}
 	data, err := setup.Point(r.inv.config, r.Naming, r.Digests)
-	r.Files = append(r.Files, Output{Path: kubeadmFile, Data: data})
+	r.Files = append(r.Files, Output{Kind: KubeadmConfig, Path: KubeadmFile, Data: data})
 	return err
 }
 
@@ -205,7 +190,7 @@ func (r renderer) renderInput(in *input) error {
 			}
 			return p
 		}})
-	out := Output{Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs}
+	out := Output{Kind: in.kind(), Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs}
 	if in.ApplyIn {
 		out.Namespace = in.Namespace
 	}

@@ -33,7 +33,7 @@ func (inv *Inventory) Snapshot() ([]byte, map[string][]byte) {
 	d := description{Version: snapshotVersion, Kubeadm: inv.kubeadm, Operator: inv.operator}
 	files := map[string][]byte{}
 	if inv.kubeadm != nil {
-		files[kubeadmFile] = inv.config
+		files[KubeadmFile] = inv.config
 	}
 	names := map[string]string{}
 	for _, file := range inv.Files {
@@ -93,8 +93,8 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 	}
 	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, operator: d.Operator}
 	var present bool
-	if inv.config, present = files[kubeadmFile]; d.Kubeadm != nil && !present {
-		return nil, damaged(kubeadmFile + " is missing")
+	if inv.config, present = files[KubeadmFile]; d.Kubeadm != nil && !present {
+		return nil, damaged(KubeadmFile + " is missing")
 	}
 	if d.Operator != nil && !namespaceName.MatchString(d.Operator.Namespace) {
 		return nil, damaged("the namespace of Calico's operator is not valid")
@@ -109,7 +109,7 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		}
 		seen[in.path()] = true
 	}
-	inv.listFiles(kubeadmFile)
+	inv.listFiles(KubeadmFile)
 	return inv, nil
 }
 

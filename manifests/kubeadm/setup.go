@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -51,5 +52,5 @@ func (s Setup) Point(config []byte, n ref.Naming, digests map[ref.Ref]string) ([
 			p.Set(c.Ref.Tag+"@"+digest, "dns", "imageTag")
 		}
 	}
-	return patchCluster(config, "kubeadm.yaml", p)
+	return patchCluster(config, layout.KubeadmFile, p)
 }

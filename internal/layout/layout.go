@@ -1,0 +1,15 @@
+// Package layout names the entries of the output folder. They are spelled here, below the stages,
+// because the folder is also read as an input.
+package layout
+
+// The entries at the top of the output folder, beside the lock.
+const (
+	ManifestsDir  = "manifests"
+	StaticPodsDir = "static-pods"
+	SecretsDir    = "secrets"
+	NodeDir       = "node"
+	KubeadmFile   = "kubeadm.yaml"
+)
+
+// Entries lists them all.
+var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, KubeadmFile}
