@@ -10,40 +10,16 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 const fetchTimeout = 5 * time.Minute
 
-var (
-	urlInText = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+.-]*://[^\s"']+`)
-	urlLogin  = regexp.MustCompile(`^([^/]*://)[^/]*@|^([^/]*://)[^/:]*:[^@]*@([^@/]+/)`)
-)
-
-// displayURL drops the login, the query and the fragment, which is where tokens are.
-func displayURL(address string) string {
-	if !strings.Contains(address, "://") {
-		return address
-	}
-	if u, err := url.Parse(address); err == nil {
-		u.User, u.RawQuery, u.ForceQuery, u.Fragment = nil, "", false, ""
-		return u.String()
-	}
-	address = urlLogin.ReplaceAllString(address, "$1$2$3")
-	if at := strings.IndexAny(address, "?#"); at >= 0 {
-		return address[:at]
-	}
-	return address
-}
-
-func withoutURLSecrets(text string) string { return urlInText.ReplaceAllStringFunc(text, displayURL) }
-
 func (r *Reader) fetch(ctx context.Context, address string) (File, error) {
-	origin := displayURL(address)
+	origin := redact.URL(address)
 	data, err := r.download(ctx, address, origin)
 	if err != nil {
 		return File{}, cmp.Or(ctx.Err(), err)
@@ -73,7 +49,7 @@ func (r *Reader) download(ctx context.Context, address, origin string) ([]byte, 
 		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
 			fix = "Name the server's CA with --ca-file."
 		}
-		return nil, problem.BadInput("can't download it: %s", withoutURLSecrets(cause(err).Error())).At(origin).Next("%s", fix)
+		return nil, problem.BadInput("can't download it: %s", redact.URLs(cause(err).Error())).At(origin).Next("%s", fix)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

@@ -15,6 +15,7 @@ import (
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // Chart is a Helm chart and what to render it with.
@@ -43,7 +44,7 @@ func (r *Reader) renderPath(ctx context.Context, path string) (File, error) {
 
 // Render runs the user's own helm, so that the result is what that helm would install.
 func (r *Reader) Render(ctx context.Context, chart Chart) (File, error) {
-	origin, source := displayURL(chart.Path), chart.Path
+	origin, source := redact.URL(chart.Path), chart.Path
 	if !strings.Contains(source, "://") {
 		if !exists(source) {
 			return File{}, unreadable(source, fs.ErrNotExist)
@@ -111,7 +112,7 @@ var (
 // chartName makes a release name from the chart's folder, archive or repository.
 func chartName(source string) string {
 	const longest = 53
-	name := strings.ToLower(path.Base(filepath.ToSlash(displayURL(source))))
+	name := strings.ToLower(path.Base(filepath.ToSlash(redact.URL(source))))
 	if own := ownChartName(source); own != "" {
 		name = strings.ToLower(own)
 	}
@@ -140,5 +141,5 @@ func helmMessage(stderr string, sets []string) string {
 		}
 	}
 	stderr, _, _ = strings.Cut(stderr, "Use --debug flag")
-	return withoutURLSecrets(strings.Join(strings.Fields(strings.TrimPrefix(stderr, "Error: ")), " "))
+	return redact.URLs(strings.Join(strings.Fields(strings.TrimPrefix(stderr, "Error: ")), " "))
 }

@@ -12,6 +12,7 @@ import (
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 var kustomizationFiles = konfig.RecognizedKustomizationFileNames()
@@ -86,7 +87,7 @@ func (r *Reader) kustomize(folder string) (File, error) {
 		if text := err.Error(); strings.Contains(text, "enable-helm") || strings.Contains(text, "plugin") {
 			fix = "airlift runs no plugins. Build it yourself, as in `kustomize build --enable-helm DIR | airlift images -`."
 		}
-		return File{}, problem.BadInput("kustomize can't build this: %s", withoutURLSecrets(err.Error())).At(folder).Next("%s", fix)
+		return File{}, problem.BadInput("kustomize can't build this: %s", redact.URLs(err.Error())).At(folder).Next("%s", fix)
 	}
 	return File{Name: folderName(folder), Origin: filepath.Clean(folder) + " (built)", Data: data}, nil
 }

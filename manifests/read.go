@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // File is one input, as read or as rendered.
@@ -54,7 +55,7 @@ func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
 		return one(r.fetch(ctx, input))
 	case strings.Contains(input, "://"):
-		return nil, problem.BadInput("airlift reads only http://, https:// and oci:// URLs").At(displayURL(input)).Next("Download it, and pass the file.")
+		return nil, problem.BadInput("airlift reads only http://, https:// and oci:// URLs").At(redact.URL(input)).Next("Download it, and pass the file.")
 	}
 	info, err := os.Stat(input)
 	if err != nil {

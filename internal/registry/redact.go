@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // brief describes a failure in one line, with no credential, signed address or control character.
@@ -26,15 +27,13 @@ func (c *Client) brief(err error) string {
 	} else if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		text = wrapped.Err.Error()
 	}
-	text = query.ReplaceAllString(c.secrets.hide(text), "$1")
+	text = redact.URLs(c.secrets.hide(text))
 	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 	if runes := []rune(strings.Join(words, " ")); len(runes) > 300 {
 		return string(runes[:300]) + "…"
 	}
 	return strings.Join(words, " ")
 }
-
-var query = regexp.MustCompile(`(https?://[^\s?"]+)\?[^\s"]*`)
 
 // secrets holds every credential that was sent, since a server may echo one in its error.
 type secrets struct {

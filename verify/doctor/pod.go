@@ -13,6 +13,7 @@ import (
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/redact"
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
@@ -191,16 +192,12 @@ func (p pod) failedPulls() []failedPull {
 	return pulls
 }
 
-var (
-	rpcNoise = regexp.MustCompile(`rpc error: code = \w+ desc = | "[0-9a-f]{64}"`)
-	// A URL may carry a proxy's login, or the signature of a redirect to storage.
-	urlSecrets = regexp.MustCompile(`(://)[^/\s"]*@|(://[^\s"?]*)\?[^\s"]*`)
-)
+var rpcNoise = regexp.MustCompile(`rpc error: code = \w+ desc = | "[0-9a-f]{64}"`)
 
 // tidy makes a message from the cluster fit for one line of a terminal. The reason is at its end.
 func tidy(message string) string {
 	const head, tail = 60, 220
-	message = urlSecrets.ReplaceAllString(urlSecrets.ReplaceAllString(rpcNoise.ReplaceAllString(message, ""), "$1$2"), "$1$2")
+	message = redact.URLs(rpcNoise.ReplaceAllString(message, ""))
 	runes := []rune(strings.Join(strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " "))
 	if len(runes) > head+tail {
 		return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])

@@ -11,14 +11,13 @@ import (
 
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 var (
 	aboutPause   = regexp.MustCompile(`(?i)sandbox image|failed (to pull|pulling) (and unpack )?image|initializing source docker://`)
 	aboutNetwork = regexp.MustCompile(`(?i)network is not ready|failed to set ?up (network|sandbox container)|failed to create pod network`)
 
-	// A redirect to storage carries a signed query, which is a credential while it lasts.
-	signedQuery = regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]*`)
 	// The wrappers repeat the image's name, which keeps equal failures from being listed together.
 	wrappers = regexp.MustCompile(`(?i)(rpc error: code = \w+ desc = |failed to (pull and unpack image|pull image|resolve reference|get sandbox image) "[^"]*": |(head|get) "[^"]*": )`)
 )
@@ -28,7 +27,7 @@ var errMayPass = errors.New("the failure may pass")
 
 // gist shortens a runtime's message to the part that says what happened.
 func gist(message string) string {
-	message = signedQuery.ReplaceAllString(message, "$1")
+	message = redact.URLs(message)
 	return strings.Join(strings.Fields(wrappers.ReplaceAllString(message, "")), " ")
 }
 
