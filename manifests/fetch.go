@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/redact"
 )
@@ -29,7 +30,7 @@ func (r *Reader) fetch(ctx context.Context, address string) (File, error) {
 	if name == "/" || name == "." || name == ".." {
 		name = u.Hostname()
 	}
-	if isPackedChart(name) {
+	if helm.IsPacked(name) {
 		return r.renderDownload(ctx, name, origin, data)
 	}
 	data, err = asText(data, origin)
@@ -77,6 +78,6 @@ func (r *Reader) renderDownload(ctx context.Context, name, origin string, data [
 	if e, ok := errors.AsType[*problem.Error](err); ok {
 		return File{}, e.At(origin)
 	}
-	file.Origin = origin + " (rendered)"
+	file.Origin = origin + renderedNote
 	return file, err
 }

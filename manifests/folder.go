@@ -60,7 +60,8 @@ func (r *Reader) readFolder(ctx context.Context, folder string) ([]File, error) 
 		default:
 			file.Name = e.name + ".yaml"
 		}
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			files = append(files, file)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
@@ -194,7 +194,8 @@ func (s *scanner) joinOne(g *split) bool {
 	}
 	found := Occurrence{Ref: image, Rule: r.name, Pod: last.pod}
 	if r.verdict == isSuspect {
-		if found.Ref, found.Rule = s.known(image, c.shape&tagged != 0), namedByUser; found.Ref == (ref.Ref{}) {
+		found.Ref, found.Rule = s.known(image, c.shape&tagged != 0), namedByUser
+		if found.Ref == (ref.Ref{}) {
 			s.suspect(s.lineOf(*last), &c, r)
 			return true
 		}

@@ -59,7 +59,8 @@ func (s *scanner) judge(f field) {
 	hasTag := tag != ""
 	found := Occurrence{Ref: image, Rule: r.name, Pod: f.pod}
 	if r.verdict == isSuspect {
-		if found.Ref, found.Rule = s.known(image, hasTag), namedByUser; found.Ref == (ref.Ref{}) {
+		found.Ref, found.Rule = s.known(image, hasTag), namedByUser
+		if found.Ref == (ref.Ref{}) {
 			s.suspect(s.lineOf(f), c, r)
 			return
 		}

@@ -12,6 +12,7 @@ import (
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
@@ -31,12 +32,7 @@ func isKustomization(folder string) bool { return kustomizationFile(folder) != "
 
 func isComponent(folder string) bool {
 	data, _ := os.ReadFile(kustomizationFile(folder)) // The build reports a file that can't be read.
-	for _, piece := range yamledit.Split(data) {
-		if d, err := yamledit.Parse(data[piece.Start:piece.End]); err == nil && yamledit.Text(d.Root, "kind") == types.ComponentKind {
-			return true
-		}
-	}
-	return false
+	return yamledit.Text(yamledit.First(charset.Decode(data)), "kind") == types.ComponentKind
 }
 
 // watchedDisk notes what a build reads, and holds each file to the limits before kustomize, which

@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
-	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
 // kubeadm logs beside its list when both streams are saved to one file.
@@ -20,7 +20,7 @@ func List(file File) ([]Occurrence, error) {
 	var images []Occurrence
 	var errs []error
 	number, sure := 0, false
-	for raw := range bytes.Lines(bytes.TrimPrefix(file.Data, []byte(yamledit.BOM))) {
+	for raw := range bytes.Lines(charset.Decode(file.Data)) {
 		for line := range strings.SplitSeq(strings.TrimRight(string(raw), "\r\n"), "\r") {
 			number++
 			text := strings.TrimSpace(uncommented(strings.ReplaceAll(line, "\t", " ")))

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 )
@@ -58,7 +58,8 @@ func (s *scanner) nested(value field, f frame) bool {
 func isData(source *yamledit.Document) bool {
 	for _, n := range source.Nodes() {
 		for key := range yamledit.Entries(n) {
-			if key = yamledit.Resolve(key); key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, "=\"$") {
+			key = yamledit.Resolve(key)
+			if key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, "=\"$") {
 				return false
 			}
 		}

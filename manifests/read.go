@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/redact"
 )
@@ -28,6 +29,8 @@ type File struct {
 	Namespace string
 	// InFolder is set for a file that the user didn't name, and that may be no manifest at all.
 	InFolder bool
+	// FromChart is set for what helm rendered.
+	FromChart bool
 }
 
 // Reader reads inputs of every form.
@@ -62,9 +65,9 @@ func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 		return nil, unreadable(input, err)
 	}
 	folder := input
-	if base := filepath.Base(input); !info.IsDir() && (base == chartFile || slices.Contains(kustomizationFiles, base)) {
+	if base := filepath.Base(input); !info.IsDir() && (base == helm.ChartFile || slices.Contains(kustomizationFiles, base)) {
 		folder = filepath.Dir(input)
-	} else if !info.IsDir() && isPackedChart(input) {
+	} else if !info.IsDir() && helm.IsPacked(input) {
 		return one(r.renderPath(ctx, input))
 	} else if !info.IsDir() {
 		return one(r.readFile(input, base))
@@ -91,7 +94,8 @@ func (r *Reader) readStdin() (File, error) {
 		return File{}, problem.BadInput("standard input can be read only once").At("-").Next("Give - once.")
 	}
 	data, err := readLimited(r.Stdin, origin)
-	if r.Stdin = nil; err != nil {
+	r.Stdin = nil
+	if err != nil {
 		return File{}, err
 	}
 	data, err = asText(data, origin)
@@ -105,14 +109,10 @@ func (r *Reader) readFile(path, name string) (File, error) {
 	}
 	defer f.Close()
 	r.noteLocal(path)
-	var data []byte
-	if info, statErr := f.Stat(); statErr != nil || !info.Mode().IsRegular() {
-		data, err = readLimited(f, path)
-	} else if info.Size() > maxInputBytes {
-		err = tooLarge(path)
-	} else if data, err = os.ReadFile(path); err != nil { // It allocates once, where ReadAll would double.
-		err = unreadable(path, err)
+	if info, err := f.Stat(); err == nil && info.Size() > maxInputBytes {
+		return File{}, tooLarge(path)
 	}
+	data, err := readLimited(f, path)
 	if err != nil {
 		return File{}, err
 	}

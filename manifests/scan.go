@@ -3,13 +3,14 @@ package manifests
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
-	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/glob"
@@ -48,10 +49,16 @@ func Scan(file File, options Options) (Findings, error) {
 	rules := compile(options.Rules)
 	scanAll := func(pieces []yamledit.Piece, itemType objectType) []*scanner {
 		scanners := make([]*scanner, len(pieces))
-		parallel.For(len(pieces), func(i int) {
-			scanners[i] = &scanner{file: &file, options: &options, rules: rules, piece: pieces[i], itemType: itemType}
-			scanners[i].run()
-		})
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for i, piece := range pieces {
+			scanners[i] = &scanner{file: &file, options: &options, rules: rules, piece: piece, itemType: itemType}
+			group.Go(func() error {
+				scanners[i].run()
+				return nil
+			})
+		}
+		_ = group.Wait() // Each scanner keeps its own errors, so that they are reported in the file's order.
 		return scanners
 	}
 
@@ -190,7 +197,8 @@ func (s *scanner) number() {
 			}
 		}
 	}
-	if delete(waiting, s.source.Root); len(waiting) == 0 {
+	delete(waiting, s.source.Root)
+	if len(waiting) == 0 {
 		return
 	}
 	for index, parsed := range s.source.Nodes() {

@@ -7,12 +7,9 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
-
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
 // maxInputBytes is the limit on one file, URL, stream or rendered chart.
@@ -34,19 +31,6 @@ func readLimited(r io.Reader, origin string) ([]byte, error) {
 	return data, nil
 }
 
-// wideEncoding recognises UTF-16 and UTF-32 by their byte order mark, and UTF-16 by its zeros too.
-func wideEncoding(data []byte) encoding.Encoding {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) > 3 && data[0] != 0 && data[1] == 0 && data[2] != 0 && data[3] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) > 3 && data[0] == 0 && data[1] != 0 && data[2] == 0 && data[3] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	}
-	return nil
-}
-
 // notManifests are files that people save in place of a manifest, known by how they start.
 var notManifests = []struct {
 	start    *regexp.Regexp
@@ -60,18 +44,13 @@ var notManifests = []struct {
 	{regexp.MustCompile(`^\{\\rtf`), "this is a rich text document, not a manifest", "Save it as plain text."},
 }
 
-// asText returns data as UTF-8, or says what it is instead. A UTF-8 byte order mark stays.
-func asText(data []byte, origin string) ([]byte, error) {
-	if wide := wideEncoding(data); wide != nil {
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return nil, problem.BadInput("this is not valid UTF-16: %v", err).At(origin).Next("Save it as UTF-8.")
-		}
-	}
-	head := bytes.TrimPrefix(data[:min(len(data), 4096)], []byte(yamledit.BOM))
+// asText returns raw as UTF-8, or says what it is instead.
+func asText(raw []byte, origin string) ([]byte, error) {
+	data := charset.Decode(raw)
+	head := data[:min(len(data), 4096)]
 	if bytes.IndexByte(head, 0) >= 0 {
-		return nil, problem.BadInput("this is a binary file, not a manifest").At(origin).
-			Next("Unpack it if it is an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
+		return nil, problem.BadInput("this is a binary file, or text that is neither UTF-8 nor UTF-16 with a byte order mark").At(origin).
+			Next("Save text as UTF-8, and unpack an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
 	}
 	for _, other := range notManifests {
 		if other.start.Match(head) {
@@ -91,6 +70,9 @@ func asText(data []byte, origin string) ([]byte, error) {
 		if at := bytes.Index(data, []byte(copied)); at >= 0 {
 			return nil, problem.BadInput(whyNoBreak).At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at+1]))).Next(fixNoBreak)
 		}
+	}
+	if bytes.HasPrefix(raw, []byte(yamledit.BOM)) {
+		return raw, nil // A rewrite changes no byte that it need not, and so keeps this mark.
 	}
 	return data, nil
 }

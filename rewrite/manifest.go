@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
-	yaml "go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
-	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/manifests"
@@ -38,13 +39,15 @@ func Manifest(file manifests.File, documents []manifests.Document, o Options) ([
 	for batch := range slices.Chunk(documents, 512) {
 		edited := make([][]byte, len(batch))
 		errs := make([]error, len(batch))
-		parallel.For(len(batch), func(i int) {
-			if d := batch[i]; d.Start < 0 || d.End < d.Start || d.End > len(file.Data) {
-				errs[i] = errMismatch
-			} else if !d.Hook {
-				edited[i], errs[i] = document(file.Data[d.Start:d.End], d, o)
-			}
-		})
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for i, d := range batch {
+			group.Go(func() error {
+				edited[i], errs[i] = document(file.Data, d, o)
+				return nil
+			})
+		}
+		_ = group.Wait() // The error to report is the first in the file, and not the first in time.
 		for i, d := range batch {
 			if d.Start < at {
 				errs[i] = errMismatch
@@ -88,8 +91,15 @@ func (t tree) patch(n manifests.Node, p yamledit.Patch) error {
 	return t.Patch(mapping, p)
 }
 
-func document(text []byte, d manifests.Document, o Options) ([]byte, error) {
-	source, err := yamledit.Parse(text)
+// document returns the new text of one of the file's documents, which for a hook is none.
+func document(file []byte, d manifests.Document, o Options) ([]byte, error) {
+	if d.Start < 0 || d.End < d.Start || d.End > len(file) {
+		return nil, errMismatch
+	}
+	if d.Hook {
+		return nil, nil
+	}
+	source, err := yamledit.Parse(file[d.Start:d.End])
 	if err != nil {
 		return nil, err
 	}

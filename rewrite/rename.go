@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
@@ -108,7 +108,8 @@ func (t tree) apply(changes map[*yaml.Node][]yamledit.Change) error {
 		}
 		for _, user := range users[scalar] {
 			var err error
-			if apart[user], err = yamledit.Apply(scalar.Value, changes[user]); err != nil {
+			apart[user], err = yamledit.Apply(scalar.Value, changes[user])
+			if err != nil {
 				return err
 			}
 		}

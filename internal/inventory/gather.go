@@ -103,26 +103,26 @@ func (g *gatherer) checkRequest() error {
 			errs = append(errs, err.At("--image"))
 			continue
 		}
-		g.addListed(image, Site{File: "--image", Rule: "named-by-user"})
+		g.addListed(image, Location{File: "--image", Rule: "named-by-user"})
 	}
 	return errors.Join(errs...)
 }
 
-func (g *gatherer) addListed(image ref.Ref, site Site) {
+func (g *gatherer) addListed(image ref.Ref, location Location) {
 	g.options.Known = append(g.options.Known, image)
 	if !g.excludes(image) {
-		g.add(image, site)
+		g.add(image, location)
 	}
 }
 
-func (g *gatherer) add(source ref.Ref, site Site) *Image {
+func (g *gatherer) add(source ref.Ref, location Location) *Image {
 	image := g.images[source]
 	if image == nil {
 		image = &Image{Ref: source, Role: lock.Workload}
 		g.images[source] = image
 	}
-	if n := len(image.Sites); n == 0 || image.Sites[n-1] != site {
-		image.Sites = append(image.Sites, site)
+	if n := len(image.Sites); n == 0 || image.Sites[n-1] != location {
+		image.Sites = append(image.Sites, location)
 	}
 	return image
 }
@@ -143,7 +143,7 @@ func (g *gatherer) addOccurrences() {
 		var hooks []string
 		for d, o := range in.objects {
 			for _, image := range o.Images {
-				g.add(image.Ref, Site{File: in.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule})
+				g.add(image.Ref, Location{File: in.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule})
 			}
 			if d.Hook {
 				hooks = append(hooks, o.String())

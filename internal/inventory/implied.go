@@ -12,9 +12,9 @@ import (
 )
 
 // addImplied is add for an image that a program will ask the mirror for, even if it is excluded.
-func (g *gatherer) addImplied(source ref.Ref, site Site, program string) *Image {
+func (g *gatherer) addImplied(source ref.Ref, location Location, program string) *Image {
 	if !g.excludes(source) {
-		return g.add(source, site)
+		return g.add(source, location)
 	}
 	g.warn("--exclude", fmt.Sprintf("%s is excluded, and %s has one setting for all its images, so it would ask the mirror for this one too", source, program),
 		"Exclude it only if the cluster won't run it, or if the mirror has it already.")
@@ -38,7 +38,7 @@ func (g *gatherer) addKubeadm(ctx context.Context) (origin string, err error) {
 	g.kubeadm, g.config, g.podNetwork = &plan.Setup, plan.Config, plan.PodNetwork
 	g.Warnings = append(g.Warnings, plan.Warnings...)
 	for _, c := range plan.Components {
-		image := g.addImplied(c.Ref, Site{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: "kubeadm"}, "kubeadm")
+		image := g.addImplied(c.Ref, Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: "kubeadm"}, "kubeadm")
 		if image == nil {
 			continue
 		}
@@ -69,7 +69,7 @@ func (g *gatherer) addOperator() (*input, error) {
 	}
 	in := g.inputs[plan.Input]
 	for _, c := range plan.Components {
-		g.addImplied(c.Ref, Site{File: in.Origin, Line: plan.Line, Object: plan.Object, Rule: "calico-operator"}, "Calico's operator")
+		g.addImplied(c.Ref, Location{File: in.Origin, Line: plan.Line, Object: plan.Object, Rule: "calico-operator"}, "Calico's operator")
 	}
 	return in, nil
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/manifests"
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -38,7 +39,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"joined boms.yaml": "\ufeffkind: Namespace\n---\n\ufeff" + pod("a", "nginx:1.27"),
 		"powershell.yaml":  utf16(unicode.LittleEndian, unicode.UseBOM, clean),
 		"big endian.yaml":  utf16(unicode.BigEndian, unicode.UseBOM, clean),
-		"no bom.yaml":      utf16(unicode.LittleEndian, unicode.IgnoreBOM, clean),
 		"no newline.YML":   strings.TrimSuffix(clean, "\n"),
 		"empties.yaml":     "---\n---\n# nothing\n---\nnull\n---\n" + clean + "...\n...\n# end\n---",
 		"dump.yaml":        "apiVersion: v1\nitems:\n- kind: Pod\n  spec:\n    containers: [{image: \"nginx:1.27\"}]\n  status:\n    containerStatuses: [{image: \"a/b:1.0\"}]\nkind: List\n",
@@ -74,6 +74,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"// ours\n{\n\"kind\": \"Pod\"}", "// comment"},
 		{"404: Not Found", "not found"},
 		{"\x1f\x8b\x08\x00\x00\x00", "binary"},
+		{"k\x00i\x00n\x00d\x00", "UTF-16 with a byte order mark"},
+		{"\xff\xfe\x00\x00k\x00\x00\x00", "neither UTF-8 nor UTF-16"},
 		{good + "# f\xfcr\n", "stdin:10", "not UTF-8"},
 		{"kind: Pod\nspec:\n\u00a0\u00a0a: 1\n", "stdin:3", "no-break"},
 		{pod("a", "{{ .Values.image }}"), "stdin:8", "not been rendered"},
@@ -204,7 +206,7 @@ func TestHelm(t *testing.T) {
 	for _, r := range []inventory.Request{
 		{Paths: []string{folder}, Values: values, Set: []string{"tag=new"}, Namespace: "sales"},
 		{Paths: []string{server.URL + "/shop-1.0.0.tgz"}, Values: values, Set: []string{"tag=new"}, Namespace: "sales"},
-		{Charts: []inventory.Chart{{Path: filepath.Join(packed, "shop-1.0.0.tgz"), Values: values, Set: []string{"tag=new"}, Namespace: "sales"}}},
+		{Charts: []manifests.Chart{{Path: filepath.Join(packed, "shop-1.0.0.tgz"), Values: values, Set: []string{"tag=new"}, Namespace: "sales"}}},
 	} {
 		inv := gather(t, r)
 		equal(t, "images", names(inv), "docker.io/acme/api:new", "docker.io/acme/check:1", "docker.io/acme/migrate:1", "docker.io/acme/uninstall:1")
@@ -236,7 +238,7 @@ func TestChartInARegistry(t *testing.T) {
 			t.Fatalf("%v: %s", err, out)
 		}
 	}
-	inv := gather(t, inventory.Request{Charts: []inventory.Chart{{Path: charts + "/shop", Version: "1.0.0"}}})
+	inv := gather(t, inventory.Request{Charts: []manifests.Chart{{Path: charts + "/shop", Version: "1.0.0"}}})
 	equal(t, "image and file", append(names(inv)[3:], paths(render(t, inv, standard))...), "docker.io/acme/web:old", "manifests/shop.yaml")
 	if !strings.HasPrefix(string(inv.Files[0].Data), "---") {
 		t.Errorf("helm's report is in the manifest:\n%.200s", inv.Files[0].Data)

@@ -19,7 +19,7 @@ type Request struct {
 	// Paths are files, folders, URLs, "-", charts, kustomizations, image lists and kubeadm configs.
 	Paths []string
 	// Charts have settings of their own, and are read after Paths.
-	Charts []Chart
+	Charts []manifests.Chart
 	Stdin  io.Reader
 	// HTTP fetches URLs, and the manifests of Calico.
 	HTTP *http.Client
@@ -43,12 +43,6 @@ type Request struct {
 	StaticPods map[string]bool
 	// Skip lists absolute paths that a folder's walk leaves out.
 	Skip []string
-}
-
-// Chart is a Helm chart and what to render it with.
-type Chart struct {
-	Path, Version, ReleaseName, Namespace string
-	Values, Set                           []string
 }
 
 // Inventory is all that the inputs name or imply.
@@ -90,18 +84,21 @@ type Image struct {
 	Ref  ref.Ref   `json:"ref"`
 	Role lock.Role `json:"role"`
 	// Kubernetes lists the versions whose kubeadm asks for it.
-	Kubernetes []string `json:"kubernetes,omitempty"`
-	Sites      []Site   `json:"sites"`
+	Kubernetes []string   `json:"kubernetes,omitempty"`
+	Sites      []Location `json:"sites"`
 }
 
-// Site is a place that names or implies an image.
-type Site struct {
+// Location is a file and line, or a flag, that names or implies an image.
+type Location struct {
 	// File is a flag, such as --image, where no file names the image. Line is then 0.
 	File   string `json:"file"`
 	Line   int    `json:"line,omitempty"`
 	Object string `json:"object,omitempty"`
 	Rule   string `json:"rule"`
 }
+
+// Site is the released name of Location, and of the field that embeds one in a Suspect.
+type Site = Location
 
 // Suspect is text that may be an image, and that is neither copied nor rewritten.
 type Suspect struct {

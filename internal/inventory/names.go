@@ -80,7 +80,8 @@ func (g *gatherer) markStatic() error {
 				continue
 			}
 			delete(unused, key)
-			if in.Static = g.request.StaticPods[key]; in.Static && (only == nil || only.Kind != "Pod") {
+			in.Static = g.request.StaticPods[key]
+			if in.Static && (only == nil || only.Kind != "Pod") {
 				return problem.BadInput("this is said to be a static pod, and kubelet runs only a file that holds one Pod").At(in.Origin).
 					Next("Remove it from the static pods in airlift.yaml.")
 			}

@@ -115,7 +115,8 @@ func (g *gatherer) place() {
 			}
 		}
 		// `kubectl apply -n` refuses a file in which any object names another namespace.
-		if in.ApplyIn = unplaced != nil && !mixed; mixed {
+		in.ApplyIn = unplaced != nil && !mixed
+		if mixed {
 			in.Place = unplaced
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
 
@@ -22,7 +21,8 @@ func (g *gatherer) read(ctx context.Context) error {
 	paths := r.Paths
 	if r.Calico != "" {
 		var err error
-		if release, err = calico.Locate(r.Calico, r.CalicoOperator); err != nil {
+		release, err = calico.Locate(r.Calico, r.CalicoOperator)
+		if err != nil {
 			return err
 		}
 		// No other pod starts until there is a network.
@@ -35,10 +35,12 @@ func (g *gatherer) read(ctx context.Context) error {
 		read, err := g.reader.Read(ctx, path)
 		files, errs = append(files, read...), append(errs, err)
 	}
-	for _, c := range r.Charts {
-		file, err := g.reader.Render(ctx, manifests.Chart{Path: c.Path, Version: c.Version, ReleaseName: c.ReleaseName,
-			Namespace: cmp.Or(c.Namespace, r.Namespace), Values: c.Values, Set: c.Set, KubernetesVersion: g.reader.Chart.KubernetesVersion})
-		if errs = append(errs, err); err == nil {
+	for _, chart := range r.Charts {
+		chart.Namespace = cmp.Or(chart.Namespace, r.Namespace)
+		chart.KubernetesVersion = g.reader.Chart.KubernetesVersion
+		file, err := g.reader.Render(ctx, chart)
+		errs = append(errs, err)
+		if err == nil {
 			files = append(files, file)
 		}
 	}
@@ -96,11 +98,12 @@ func (g *gatherer) scanAll(ctx context.Context, files []manifests.File) error {
 		}
 		seen[file.Origin] = append(seen[file.Origin], file)
 		listed, err := manifests.List(file)
-		if errs = append(errs, err); listed == nil && err == nil {
+		errs = append(errs, err)
+		if listed == nil && err == nil {
 			rest = append(rest, file)
 		}
 		for _, image := range listed {
-			g.addListed(image.Ref, Site{File: file.Origin, Line: image.Line, Rule: image.Rule})
+			g.addListed(image.Ref, Location{File: file.Origin, Line: image.Line, Rule: image.Rule})
 		}
 	}
 	for _, file := range rest {
@@ -148,7 +151,7 @@ func (g *gatherer) scan(file manifests.File) error {
 	}
 	g.inputs, g.Warnings = append(g.inputs, in), append(g.Warnings, findings.Warnings...)
 	for _, s := range findings.Suspects {
-		g.Suspects = append(g.Suspects, Suspect{Site: Site{File: in.Origin, Line: s.Line, Object: s.Object, Rule: s.Rule}, Text: s.Text, Why: s.Why})
+		g.Suspects = append(g.Suspects, Suspect{Site: Location{File: in.Origin, Line: s.Line, Object: s.Object, Rule: s.Rule}, Text: s.Text, Why: s.Why})
 	}
 	return nil
 }
@@ -175,7 +178,7 @@ func (g *gatherer) notManifest(file manifests.File, kindless []*manifests.Object
 		fix = "Pass a chart's values with --values, and airlift.yaml with --config."
 	}
 	// A chart may rightly render to nothing.
-	if !file.InFolder && !strings.HasSuffix(file.Origin, "(rendered)") {
+	if !file.InFolder && !file.FromChart {
 		return problem.BadInput("this input names no images: %s", why).At(at(file.Origin, line)).Next("%s", fix)
 	}
 	if len(kindless) > 0 || !file.InFolder {
@@ -190,7 +193,7 @@ func (g *gatherer) doubt(file manifests.File, objects []*manifests.Object, why s
 	for _, o := range objects {
 		for _, image := range o.Images {
 			if !g.excludes(image.Ref) && !slices.Contains(g.options.Known, image.Ref) {
-				g.Suspects = append(g.Suspects, Suspect{Site: Site{File: file.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule}, Text: image.Ref.String(), Why: why})
+				g.Suspects = append(g.Suspects, Suspect{Site: Location{File: file.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule}, Text: image.Ref.String(), Why: why})
 			}
 		}
 	}

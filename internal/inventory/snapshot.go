@@ -92,10 +92,11 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		return nil, damaged("it lacks a version or its images")
 	}
 	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, operator: d.Operator}
-	var present bool
-	if inv.config, present = files[KubeadmFile]; d.Kubeadm != nil && !present {
+	config, present := files[KubeadmFile]
+	if d.Kubeadm != nil && !present {
 		return nil, damaged(KubeadmFile + " is missing")
 	}
+	inv.config = config
 	if d.Operator != nil && !namespaceName.MatchString(d.Operator.Namespace) {
 		return nil, damaged("the namespace of Calico's operator is not valid")
 	}
@@ -104,7 +105,8 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		if why := in.flaw(); why != "" {
 			return nil, damaged(why)
 		}
-		if in.data, present = files[in.path()]; !present || seen[in.path()] {
+		in.data, present = files[in.path()]
+		if !present || seen[in.path()] {
 			return nil, damaged(in.path() + " is missing, or is listed twice")
 		}
 		seen[in.path()] = true

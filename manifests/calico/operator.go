@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
@@ -115,7 +115,8 @@ func (s survey) settings() settings {
 	for _, r := range s.installations {
 		root, _ := r.open()
 		override := func(field *string, path ...string) {
-			if *field = cmp.Or(yamledit.Text(yamledit.Get(root, "spec"), path...), *field); *field == "UseDefault" {
+			*field = cmp.Or(yamledit.Text(yamledit.Get(root, "spec"), path...), *field)
+			if *field == "UseDefault" {
 				*field = ""
 			}
 		}
@@ -163,11 +164,15 @@ func Find(inputs []Input, options manifests.Options, podNetwork string) (*Plan, 
 	}
 	settings := s.settings()
 	if calico == nil || settings.variant != "" && settings.variant != "Calico" {
-		if plan.Components = fromList(options.Known); plan.Components == nil && !options.Excludes("quay.io/calico/node") && !options.Excludes("calico/node") {
+		plan.Components = fromList(options.Known)
+		if plan.Components == nil && !options.Excludes("quay.io/calico/node") && !options.Excludes("calico/node") {
 			return nil, s.unknown(calico != nil)
 		}
-	} else if plan.Components, err = s.components(calico, registry, settings); err != nil {
-		return nil, err
+	} else {
+		plan.Components, err = s.components(calico, registry, settings)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if !slices.ContainsFunc(plan.Components, func(c Component) bool { return !options.Excludes(c.Ref.String()) }) {
 		return nil, nil

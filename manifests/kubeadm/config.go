@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 	"github.com/airlift/airlift/manifests"
 )
 
@@ -86,7 +87,7 @@ func readConfig(files []manifests.File) (config, error) {
 					Fix: "Keep the output folder and any bundle as private as this input."})
 			}
 		}
-		c.data = appendDocument(c.data, bytes.TrimPrefix(file.Data, []byte(yamledit.BOM)))
+		c.data = appendDocument(c.data, charset.Decode(file.Data))
 	}
 	return c, nil
 }

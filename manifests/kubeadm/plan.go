@@ -75,7 +75,8 @@ func (p *Plan) releases(ctx context.Context, r Request, c config) ([]release, er
 	var own *semver.Version
 	if r.Program != "" {
 		var err error
-		if own, err = program(r.Program).version(ctx); err != nil {
+		own, err = program(r.Program).version(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

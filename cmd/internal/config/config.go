@@ -16,23 +16,23 @@ const Version = 1
 type Config struct {
 	Version int `yaml:"version" doc:"the format of this file"`
 
-	Inputs               []string         `yaml:"inputs" flag:"file,f" path:"input" doc:"a manifest, folder, chart, URL, image list or kubeadm config at 'PATH'; - is stdin"`
-	KubernetesVersions   []string         `yaml:"kubernetesVersions" flag:"kubernetes-version" doc:"add kubeadm's images for the exact 'VERSION'; the newest decides kubeadm.yaml"`
-	Kubeadm              string           `yaml:"kubeadm" flag:"kubeadm" group:"inputs" path:"program" doc:"ask the kubeadm at 'PATH' for its images, in place of the built-in table"`
-	PodNetworkCIDR       string           `yaml:"podNetworkCIDR" flag:"pod-network-cidr" doc:"the pod network's 'CIDR', for kubeadm.yaml"`
-	ControlPlaneEndpoint string           `yaml:"controlPlaneEndpoint" flag:"control-plane-endpoint" group:"inputs" doc:"the API server's 'ADDRESS', for kubeadm.yaml"`
-	Calico               string           `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
-	CalicoOperator       bool             `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
-	Images               []Image          `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
-	Exclude              []string         `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`
-	Strict               bool             `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image"`
-	Namespace            string           `yaml:"namespace" flag:"namespace,n" group:"inputs" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
-	Values               []string         `yaml:"values" flag:"values" group:"helm" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
-	Set                  []string         `yaml:"set" flag:"set" group:"helm" doc:"a 'KEY=VALUE' for the charts among the inputs"`
-	ReleaseName          string           `yaml:"releaseName" flag:"release-name" group:"helm" doc:"the release 'NAME' for the charts among the inputs"`
-	Charts               []Chart          `yaml:"charts" doc:"charts with settings of their own"`
-	Rules                []manifests.Rule `yaml:"rules" doc:"rules that say which values are images, tried before the built-in ones"`
-	StaticPods           map[string]bool  `yaml:"staticPods" doc:"whether an input, by its name, is a static pod"`
+	Inputs               []string          `yaml:"inputs" flag:"file,f" path:"input" doc:"a manifest, folder, chart, URL, image list or kubeadm config at 'PATH'; - is stdin"`
+	KubernetesVersions   []string          `yaml:"kubernetesVersions" flag:"kubernetes-version" doc:"add kubeadm's images for the exact 'VERSION'; the newest decides kubeadm.yaml"`
+	Kubeadm              string            `yaml:"kubeadm" flag:"kubeadm" group:"inputs" path:"program" doc:"ask the kubeadm at 'PATH' for its images, in place of the built-in table"`
+	PodNetworkCIDR       string            `yaml:"podNetworkCIDR" flag:"pod-network-cidr" doc:"the pod network's 'CIDR', for kubeadm.yaml"`
+	ControlPlaneEndpoint string            `yaml:"controlPlaneEndpoint" flag:"control-plane-endpoint" group:"inputs" doc:"the API server's 'ADDRESS', for kubeadm.yaml"`
+	Calico               string            `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
+	CalicoOperator       bool              `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
+	Images               []Image           `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
+	Exclude              []string          `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`
+	Strict               bool              `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image"`
+	Namespace            string            `yaml:"namespace" flag:"namespace,n" group:"inputs" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
+	Values               []string          `yaml:"values" flag:"values" group:"helm" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
+	Set                  []string          `yaml:"set" flag:"set" group:"helm" doc:"a 'KEY=VALUE' for the charts among the inputs"`
+	ReleaseName          string            `yaml:"releaseName" flag:"release-name" group:"helm" doc:"the release 'NAME' for the charts among the inputs"`
+	Charts               []manifests.Chart `yaml:"charts" doc:"charts with settings of their own"`
+	Rules                []manifests.Rule  `yaml:"rules" doc:"rules that say which values are images, tried before the built-in ones"`
+	StaticPods           map[string]bool   `yaml:"staticPods" doc:"whether an input, by its name, is a static pod"`
 
 	To        string            `yaml:"to" flag:"to" doc:"the mirror, as 'REGISTRY[/PREFIX]'"`
 	PullFrom  string            `yaml:"pullFrom" flag:"pull-from" group:"output" doc:"the mirror as nodes know it, if that is another 'REGISTRY[/PREFIX]'"`
@@ -98,13 +98,3 @@ type Image struct {
 
 // IsRange reports whether the entry stands for tags that must be listed.
 func (i Image) IsRange() bool { return i != Image{Name: i.Name} }
-
-// Chart is a Helm chart and how to render it.
-type Chart struct {
-	Path        string   `yaml:"path" path:"input" doc:"a folder, a .tgz or an oci:// address"`
-	Version     string   `yaml:"version,omitempty" doc:"the version of an oci:// chart"`
-	ReleaseName string   `yaml:"releaseName,omitempty" doc:"the release's name"`
-	Namespace   string   `yaml:"namespace,omitempty" doc:"the release's namespace"`
-	Values      []string `yaml:"values,omitempty" path:"input" doc:"values files"`
-	Set         []string `yaml:"set,omitempty" doc:"KEY=VALUE settings"`
-}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/airlift/airlift/manifests"
 )
 
 func read(t *testing.T, text string) (Config, error) {
@@ -81,7 +83,7 @@ func TestPathsAreRelativeToTheFile(t *testing.T) {
 	dir := t.TempDir()
 	_ = os.WriteFile(filepath.Join(dir, "job.yaml"), []byte("kubeadm: bin/kubeadm\nlock: /abs.lock\ncharts: [{path: 'oci://r.example/c', values: [v.yaml]}]"), 0o600)
 	got, err := Read(filepath.Join(dir, "job.yaml"))
-	want := Config{Kubeadm: dir + "/bin/kubeadm", Lock: "/abs.lock", Charts: []Chart{{Path: "oci://r.example/c", Values: []string{dir + "/v.yaml"}}}}
+	want := Config{Kubeadm: dir + "/bin/kubeadm", Lock: "/abs.lock", Charts: []manifests.Chart{{Path: "oci://r.example/c", Values: []string{dir + "/v.yaml"}}}}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 	"github.com/airlift/airlift/internal/text/suggest"
 )
 
@@ -27,6 +29,7 @@ func Read(file string) (Config, error) {
 	if err != nil {
 		return c, problem.BadInput("can't read the config: %v", err).Next("Name it with --config, or write one with `airlift init`.")
 	}
+	data = charset.Decode(data)
 	broken := func(err error) error {
 		where, why := file, strings.TrimPrefix(err.Error(), "yaml: ")
 		if m := yamlLine.FindStringSubmatch(err.Error()); m != nil {
@@ -51,7 +54,8 @@ func Read(file string) (Config, error) {
 		Version int    `yaml:"version"`
 		Kind    string `yaml:"kind"`
 	}
-	if _ = root.Decode(&head); head.Version > Version {
+	_ = root.Decode(&head) // The check below names whatever is wrong.
+	if head.Version > Version {
 		return c, problem.BadInput("the config has format version %d, and this airlift reads up to %d", head.Version, Version).At(file).Next("Use a newer airlift.")
 	}
 	if head.Kind != "" {
@@ -105,7 +109,7 @@ func (k checker) check(node *yaml.Node, field reflect.StructField) error {
 		return nil
 	}
 	mismatch := func(want string) error {
-		return problem.BadInput("%s must be %s", nameOrWhole(keyOf(field)), want).At(k.at(node)).Next("`airlift init --config -` prints every key with an example.")
+		return problem.BadInput("%s must be %s", cmp.Or(keyOf(field), "the config"), want).At(k.at(node)).Next("`airlift init --config -` prints every key with an example.")
 	}
 	var errs []error
 	switch t.Kind() {
@@ -146,12 +150,8 @@ func (k checker) check(node *yaml.Node, field reflect.StructField) error {
 	return errors.Join(errs...)
 }
 
-func nameOrWhole(key string) string {
-	if key == "" {
-		return "the config"
-	}
-	return key
-}
+// isKey reports whether the file can set a field.
+func isKey(field reflect.StructField) bool { return keyOf(field) != "" && keyOf(field) != "-" }
 
 func (k checker) checkKey(key, value *yaml.Node, parent reflect.StructField) error {
 	if key.Tag == "!!merge" {
@@ -167,12 +167,13 @@ func (k checker) checkKey(key, value *yaml.Node, parent reflect.StructField) err
 	}
 	var known []string
 	for field := range parent.Type.Fields() {
+		if !isKey(field) {
+			continue
+		}
 		if keyOf(field) == key.Value {
 			return k.check(value, field)
 		}
-		if keyOf(field) != "" && keyOf(field) != "-" {
-			known = append(known, keyOf(field))
-		}
+		known = append(known, keyOf(field))
 	}
 	nearest, _ := suggest.Nearest(key.Value, known)
 	unknown := problem.BadInput("unknown key %q", key.Value).At(k.at(key))
@@ -210,7 +211,8 @@ func rebase(value reflect.Value, kind string, move func(string) string) {
 		if kind == "" || path == "" || path == "-" || onPath || filepath.IsAbs(path) || strings.Contains(path, "://") {
 			return
 		}
-		if path = move(path); kind == "program" && !strings.ContainsAny(path, `/\`) {
+		path = move(path)
+		if kind == "program" && !strings.ContainsAny(path, `/\`) {
 			path = "./" + path
 		}
 		value.SetString(path)

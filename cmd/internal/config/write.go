@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 // examples show the keys that an empty value wouldn't explain.
@@ -55,8 +55,7 @@ func Commented(c Config, dir string) ([]byte, error) {
 	var set, unset bytes.Buffer
 	for field, value := range reflect.ValueOf(c).Fields() {
 		var text bytes.Buffer
-		encoder := yaml.NewEncoder(&text)
-		encoder.SetIndent(2)
+		encoder := yaml.NewEncoderWithOptions(&text, &yaml.EncoderOptions{SeqIndent: yaml.WideSequenceStyle})
 		var node yaml.Node
 		if err := node.Encode(value.Interface()); err != nil {
 			return nil, err
@@ -116,6 +115,9 @@ func schemaOf(t reflect.Type) *schema {
 	case reflect.Struct:
 		object := &schema{Type: "object", Properties: map[string]*schema{}, Additional: json.RawMessage("false")}
 		for field := range t.Fields() {
+			if !isKey(field) {
+				continue
+			}
 			property := schemaOf(field.Type)
 			property.Description, property.Enum = docOf(field), enumOf(field)
 			object.Properties[keyOf(field)] = property

@@ -29,15 +29,12 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.network, Timeout: 5 * time.Minute},
 		KubernetesVersions: c.KubernetesVersions, Kubeadm: c.Kubeadm, PodNetworkCIDR: c.PodNetworkCIDR, ControlPlaneEndpoint: c.ControlPlaneEndpoint,
 		Calico: c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
-		Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
+		Charts: c.Charts, Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
 	}
 	for _, input := range c.Inputs { // The file and a flag may name one input in two spellings.
 		if !slices.ContainsFunc(request.Paths, func(earlier string) bool { return absolute(earlier) == absolute(input) }) {
 			request.Paths = append(request.Paths, input)
 		}
-	}
-	for _, chart := range c.Charts {
-		request.Charts = append(request.Charts, inventory.Chart(chart))
 	}
 	for _, own := range []string{r.Dir, r.LockFile, r.ConfigFile, c.Bundle, config.DefaultFile} {
 		if own != "" {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 // Every edit is made twice: to the bytes, as a splice, and to the tree. Bytes parses the spliced
@@ -118,7 +118,8 @@ func (d *Document) setValue(n *yaml.Node, value string) {
 	if _, changed := d.original[n]; !changed {
 		d.original[n] = n.Value
 	}
-	if n.Value = value; n.Style&yaml.TaggedStyle == 0 {
+	n.Value = value
+	if n.Style&yaml.TaggedStyle == 0 {
 		n.Tag = "!!str"
 	}
 }

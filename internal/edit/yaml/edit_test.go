@@ -4,12 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 func parse(t *testing.T, text string) *Document {
 	t.Helper()
-	agrees(t, []byte(text))
 	d, err := Parse([]byte(text))
 	if err != nil {
 		t.Fatal(err)

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 var errLost = errors.New("a value is not written where the parser says it is")
@@ -93,7 +93,7 @@ func (d *Document) skipBlanks(at int) int {
 	return at
 }
 
-const (
+var (
 	quoted = yaml.SingleQuotedStyle | yaml.DoubleQuotedStyle
 	block  = yaml.LiteralStyle | yaml.FoldedStyle
 )
@@ -134,7 +134,8 @@ func (d *Document) Span(n *yaml.Node, from, to int) (start, end int, err error) 
 		if !isBlank(want) {
 			got, first := ' ', at.source
 			for isBlank(got) {
-				if first = at.source; first >= len(d.source) {
+				first = at.source
+				if first >= len(d.source) {
 					return 0, 0, errLost
 				}
 				got, at.source = d.character(n.Style, first)
@@ -211,7 +212,8 @@ func (d *Document) end(n *yaml.Node) (int, error) {
 	at := d.body(n) + 1
 	if len(content) > 0 {
 		var err error
-		if at, err = d.end(content[len(content)-1]); err != nil {
+		at, err = d.end(content[len(content)-1])
+		if err != nil {
 			return 0, err
 		}
 	}

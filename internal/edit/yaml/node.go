@@ -3,8 +3,18 @@ package yaml
 import (
 	"iter"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
+
+// First returns the root of the first document in data that parses and is not empty, or nil.
+func First(data []byte) *yaml.Node {
+	for _, piece := range Split(data) {
+		if d, err := Parse(data[piece.Start:piece.End]); err == nil && d.Root != nil {
+			return d.Root
+		}
+	}
+	return nil
+}
 
 // Resolve returns the node that an alias stands for, and any other node as it is.
 func Resolve(n *yaml.Node) *yaml.Node {
@@ -25,7 +35,8 @@ func Is(n *yaml.Node, kind yaml.Kind) bool { return n != nil && Resolve(n).Kind 
 
 // Text returns the scalar below n at path, or "".
 func Text(n *yaml.Node, path ...string) string {
-	if n = Resolve(Get(n, path...)); IsNull(n) || n.Kind != yaml.ScalarNode {
+	n = Resolve(Get(n, path...))
+	if IsNull(n) || n.Kind != yaml.ScalarNode {
 		return ""
 	}
 	return n.Value
@@ -33,7 +44,8 @@ func Text(n *yaml.Node, path ...string) string {
 
 // Items returns the items of the sequence below n at path.
 func Items(n *yaml.Node, path ...string) []*yaml.Node {
-	if n = Get(n, path...); Is(n, yaml.SequenceNode) {
+	n = Get(n, path...)
+	if Is(n, yaml.SequenceNode) {
 		return Resolve(n).Content
 	}
 	return nil

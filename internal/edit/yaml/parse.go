@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 // Limits on one document. The deepest real CRDs nest about 40 levels.
@@ -51,13 +51,6 @@ func Parse(source []byte) (*Document, error) {
 	if len(source) > MaxDocumentBytes {
 		return nil, &Error{Line: 1, Limit: true, Why: fmt.Sprintf("one document is larger than the limit of %d MiB", MaxDocumentBytes>>20)}
 	}
-	if root := parseSimple(source); root != nil {
-		return &Document{Root: root, source: source}, nil
-	}
-	return parseFully(source)
-}
-
-func parseFully(source []byte) (*Document, error) {
 	masked, slash := maskJSONEscapes(source)
 	decoder := yaml.NewDecoder(bytes.NewReader(masked))
 	d := &Document{source: source}
@@ -158,10 +151,12 @@ func (m *measurer) measure(n *yaml.Node, depth int) (extent, error) {
 	size := extent{nodes: 1}
 	if n.Kind == yaml.AliasNode {
 		var finished bool
-		if size, finished = m.anchors[n.Alias]; !finished {
+		size, finished = m.anchors[n.Alias]
+		if !finished {
 			return size, &Error{Line: n.Line, Limit: true, Why: "the alias *" + n.Value + " lies inside its own anchor, so it expands without limit"}
 		}
-		if m.added += size.nodes; m.added > MaxAliasNodes {
+		m.added += size.nodes
+		if m.added > MaxAliasNodes {
 			return size, &Error{Line: n.Line, Limit: true, Why: fmt.Sprintf("aliases expand past the limit of %d values", MaxAliasNodes)}
 		}
 	}

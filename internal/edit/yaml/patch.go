@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 // Patch is a set of values to give a mapping, in the order in which new keys are written.

@@ -27,7 +27,8 @@ func Split(data []byte) []Piece {
 	var pieces []Piece
 	current, directives := Piece{Start: start, Line: 1}, false
 	cut := func(at, line int) {
-		if current.End = at; at > current.Start {
+		current.End = at
+		if at > current.Start {
 			pieces = append(pieces, current)
 		}
 		current = Piece{Start: at, Line: line}

@@ -1,0 +1,50 @@
+// Package helm runs the user's own helm, so that a chart gives what that helm would install.
+package helm
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/text/charset"
+)
+
+// Chart is a Helm chart and what to render it with. Its tags define an entry of charts in airlift.yaml.
+type Chart struct {
+	Path        string   `yaml:"path" path:"input" doc:"a folder, a .tgz or an oci:// address"`
+	Version     string   `yaml:"version,omitempty" doc:"the version of an oci:// chart"`
+	ReleaseName string   `yaml:"releaseName,omitempty" doc:"the release's name"`
+	Namespace   string   `yaml:"namespace,omitempty" doc:"the release's namespace"`
+	Values      []string `yaml:"values,omitempty" path:"input" doc:"values files"`
+	Set         []string `yaml:"set,omitempty" doc:"KEY=VALUE settings"`
+	// KubernetesVersion is the version that the chart's templates see.
+	KubernetesVersion string `yaml:"-"`
+}
+
+// ChartFile marks a folder as a chart.
+const ChartFile = "Chart.yaml"
+
+// IsPacked reports whether a file is named as a packed chart is.
+func IsPacked(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz")
+}
+
+var (
+	chartSuffix = regexp.MustCompile(`([:@].*|(-v?\d+\.\d+.*)?\.(tgz|tar\.gz))$`)
+	notInName   = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// DefaultReleaseName makes a release's name from a chart's folder, archive or repository.
+func DefaultReleaseName(source string) string {
+	const longest = 53
+	data, _ := os.ReadFile(filepath.Join(source, ChartFile)) // Only a folder has one, and helm checks it.
+	own := yamledit.Text(yamledit.First(charset.Decode(data)), "name")
+	name := strings.ToLower(cmp.Or(own, path.Base(filepath.ToSlash(source))))
+	name = notInName.ReplaceAllString(chartSuffix.ReplaceAllString(name, ""), "-")
+	return cmp.Or(strings.Trim(name[:min(len(name), longest)], "-"), "chart")
+}

@@ -1,0 +1,90 @@
+package calico
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/manifests"
+)
+
+func operator(tag string) string {
+	return "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: tigera-operator}\n" +
+		"spec: {template: {spec: {containers: [{image: \"quay.io/tigera/operator:" + tag + "\"}]}}}\n"
+}
+
+func object(kind, name, spec string) string {
+	return "---\napiVersion: operator.tigera.io/v1\nkind: " + kind + "\nmetadata: {name: " + name + "}\nspec: {" + spec + "}\n"
+}
+
+func find(t *testing.T, text string) (*Plan, error) {
+	t.Helper()
+	file := manifests.File{Origin: "in.yaml", Data: []byte(text)}
+	findings, err := manifests.Scan(file, manifests.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Find([]Input{{File: file, Documents: findings.Documents, Namespace: "net"}}, manifests.Options{}, "")
+}
+
+func TestResourcesDecideTheComponents(t *testing.T) {
+	const core = "node calico third-party-cni-plugins"
+	plain := object("Installation", "default", "")
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for name, c := range map[string]struct{ resources, names, node string }{
+		"no Installation": {"", core + " whisker", "quay.io/calico/node:v3.33.0"},
+		"plain":           {plain, core, "quay.io/calico/node:v3.33.0"},
+		"a gateway": {plain + object("GatewayAPI", "default", ""),
+			core + " envoy-gateway envoy-proxy envoy-ratelimit", "quay.io/calico/node:v3.33.0"},
+		"the overlay wins": {object("Installation", "overlay", "registry: b.example") + object("Installation", "default", "registry: a.example, imagePath: p"),
+			core, "b.example/p/node:v3.33.0"},
+		"an ImageSet": {plain + object("ImageSet", "calico-v3.33.0", "images: [{image: calico/node, digest: '"+digest+"'}]"),
+			core, "quay.io/calico/node@" + digest},
+	} {
+		plan, err := find(t, operator("v1.44.0")+c.resources)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		var names []string
+		for _, component := range plan.Components {
+			names = append(names, component.Name)
+		}
+		if strings.Join(names, " ") != c.names || plan.Components[0].Ref.String() != c.node || plan.Namespace != "net" {
+			t.Errorf("%s: got %v in %s", name, plan.Components, plan.Namespace)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for want, text := range map[string]string{
+		"operator v1.99.0 deploys": operator("v1.99.0"),
+		"a second version":         operator("v1.44.0") + "---\n" + operator("v1.42.3"),
+		"not among the inputs":     object("Installation", "default", ""),
+		"Calico Enterprise":        operator("v1.44.0") + object("Installation", "default", "variant: TigeraSecureEnterprise"),
+		"no valid image":           operator("v1.44.0") + object("Installation", "default", "imagePath: A B"),
+		"named calico-v3.33.0":     operator("v1.44.0") + object("ImageSet", "calico-v3.30.0", ""),
+	} {
+		if _, err := find(t, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestInstallationFieldsFollowTheLayout(t *testing.T) {
+	node := Component{Ref: ref.MustParse("quay.io/calico/node:v3.33.0"), Name: "node"}
+	for _, c := range []struct {
+		root                             ref.Root
+		layout                           ref.Layout
+		registry, path, prefix, relative string
+	}{
+		{"r.example/k", ref.LayoutPath, "r.example/k/", "calico", "", "calico/node"},
+		{"r.example/k", ref.LayoutHost, "r.example/k/quay.io/", "calico", "", "quay.io/calico/node"},
+		{"r.example/k", ref.LayoutFlat, "r.example/", "k", "calico-", "calico-node"},
+		{"r.example", ref.LayoutFlat, "r.example/", "calico", "", "calico/node"},
+	} {
+		l := Operator{Components: []Component{node}}.Locate(ref.Naming{Registry: c.root, PullFrom: c.root, Layout: c.layout})
+		if l.Registry != c.registry || l.Path != c.path || l.Prefix != c.prefix || l.Relative(node) != c.relative {
+			t.Errorf("%s in the %s layout: got %+v and %s", c.root, c.layout, l, l.Relative(node))
+		}
+	}
+}
