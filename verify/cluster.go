@@ -122,7 +122,8 @@ func (r *clusterRun) probeNodes(ctx context.Context, prober *probe.Prober) (*Clu
 			parts[i] = r.describe(&r.nodes[i], result)
 			mu.Lock()
 			defer mu.Unlock()
-			if done++; r.options.Progress != nil {
+			done++
+			if r.options.Progress != nil {
 				r.options.Progress(parts[i].Nodes[0], done, len(r.nodes))
 			}
 			return nil

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/verify/internal/probe"
 )
 
@@ -23,21 +24,12 @@ func (p clusterPull) withSecret() bool { return len(p.namespaces) > 0 }
 // wantedPulls returns a pull for each use in the lock, as yet without logins.
 func wantedPulls(l *lock.Lock) []clusterPull {
 	var pulls []clusterPull
-	for _, image := range l.Images {
-		if image.Role == lock.Artifact {
-			continue
+	for _, name := range pull.Names(l) {
+		wanted := clusterPull{Pull: probe.Pull{Image: name.Ref}, image: name.Image}
+		if name.Use.Secret && l.Mirror.SecretName != "" {
+			wanted.namespaces = []string{name.Use.Namespace}
 		}
-		uses := image.Uses
-		if len(uses) == 0 {
-			uses = []lock.Use{{}}
-		}
-		for _, use := range uses {
-			pull := clusterPull{Pull: probe.Pull{Image: l.Mirror.PullName(image, use)}, image: image}
-			if use.Secret && l.Mirror.SecretName != "" {
-				pull.namespaces = []string{use.Namespace}
-			}
-			pulls = append(pulls, pull)
-		}
+		pulls = append(pulls, wanted)
 	}
 	return pulls
 }

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/verify/internal/probe"
 )
@@ -72,25 +72,27 @@ func (r *clusterRun) describe(node *corev1.Node, result probe.Result) ClusterRep
 			Fix: "If the CNI has had time to start, run `airlift doctor --cluster`.",
 		})
 	}
-	for _, pull := range r.pulls {
-		entry := PullReport{Image: pull.Image, Namespaces: pull.namespaces, Status: Passed}
+	for _, wanted := range r.pulls {
+		entry := PullReport{Image: wanted.Image, Namespaces: wanted.namespaces, Status: Passed}
 		var failure *problem.Error
-		switch fit, outcome := r.fit(pull.image, node), result.Outcomes[pull.Pull]; {
+		switch fit, outcome := r.fit(wanted.image, node), result.Outcomes[wanted.Pull]; {
 		case fit == notMeant:
 			entry.Status = Skipped
 		case fit == lacksBuild:
-			failure = noBuild(pull.image, report.Platform)
+			failure = noBuild(wanted.image, report.Platform)
+		case outcome.FromRuntime:
+			failure = advise(wanted, outcome.Failure)
 		case !outcome.Pulled:
-			failure = advise(pull, cmp.Or(outcome.Failure, problem.New(problem.Other, "kubelet gave no result")))
-		case r.otherContent(pull, outcome.ImageID):
+			failure = cmp.Or(outcome.Failure, advise(wanted, problem.New(problem.Other, "kubelet gave no result")))
+		case r.otherContent(wanted, outcome.ImageID):
 			part.Warnings = append(part.Warnings, problem.Warning{
-				Where: pull.Image.String() + " on " + node.Name, Why: "the node knows what it pulled as " + outcome.ImageID + ", which is not in the lock",
-				Fix: "Check that " + pull.Image.Registry + " is the mirror on that node, and not a cache that is behind it.",
+				Where: wanted.Image.String() + " on " + node.Name, Why: "the node knows what it pulled as " + outcome.ImageID + ", which is not in the lock",
+				Fix: "Check that " + wanted.Image.Registry + " is the mirror on that node, and not a cache that is behind it.",
 			})
 		}
 		if failure != nil {
 			entry.Status, entry.Cause = Failed, failure.Cause
-			part.Failures = append(part.Failures, failure.About(pull.Image.String()).At(node.Name))
+			part.Failures = append(part.Failures, failure.About(wanted.Image.String()).At(node.Name))
 		}
 		report.Pulls = append(report.Pulls, entry)
 	}
@@ -100,9 +102,9 @@ func (r *clusterRun) describe(node *corev1.Node, result probe.Result) ClusterRep
 
 // otherContent is only grounds for a warning: a runtime gives the first digest that it ever knew
 // for the content, which may be that of an older index.
-func (r *clusterRun) otherContent(pull clusterPull, imageID string) bool {
+func (r *clusterRun) otherContent(wanted clusterPull, imageID string) bool {
 	repository, digest, _ := strings.Cut(strings.TrimPrefix(imageID, "docker-pullable://"), "@")
-	return repository == pull.Image.Repository() && pull.image.Manifest.Digest != "" &&
+	return repository == wanted.Image.Repository() && wanted.image.Manifest.Digest != "" &&
 		!slices.ContainsFunc(r.lock.Images, func(image lock.Image) bool {
 			return slices.ContainsFunc(image.Manifests(), func(m lock.Descriptor) bool { return m.Digest == digest })
 		})
@@ -117,38 +119,17 @@ func noBuild(image lock.Image, platform string) *problem.Error {
 	return failure.Next("Use an image that is built for %s. If its pods never run on such nodes, pass --skip-other-architectures.", platform)
 }
 
-// advise puts a runtime's failure in the user's terms. Failures of the node itself have their fix.
-func advise(pull clusterPull, failure *problem.Error) *problem.Error {
-	if failure.Fix != "" {
-		return failure
+// advise puts a runtime's failure in the user's terms.
+func advise(wanted clusterPull, failure *problem.Error) *problem.Error {
+	host := wanted.Image.Registry
+	advice := pull.Advise(failure.Cause, host)
+	if failure.Cause == problem.LoginRefused && wanted.withSecret() {
+		advice.Why = "login refused: " + host + " accepts no login that the pull secret gives"
+		advice.Fix = renewSecrets
 	}
-	host := pull.Image.Registry
-	say := func(why, fix string) *problem.Error {
-		words := strings.TrimPrefix(failure.Why, pull.Image.String()+": ")
-		return &problem.Error{Cause: failure.Cause, Why: fmt.Sprintf("%s (%s)", why, words), Fix: fix}
+	if slices.Contains(advice.Commands, pull.NodeCheck) {
+		advice.Fix += " `airlift node check` on the node shows more."
 	}
-	switch failure.Cause {
-	case problem.NotMirrored:
-		return say("not mirrored: "+host+" doesn't have it", "Run `airlift sync --repair`, or `airlift load --repair`.")
-	case problem.LoginRefused:
-		if pull.withSecret() {
-			return say("login refused: "+host+" accepts no login that the pull secret gives", renewSecrets)
-		}
-		return say("login refused: this image is pulled without a secret, and the node has no login that "+host+" accepts",
-			"Run `airlift node install` on the node. If the password has changed, run `airlift secrets` first.")
-	case problem.UnknownCA:
-		return say("unknown CA: the node doesn't trust the certificate of "+host,
-			"Run `airlift node install` on the node, from a folder that was written with the mirror's --ca-file.")
-	case problem.Unreachable:
-		return say("unreachable: the node can't connect to "+host,
-			"Check the node's DNS, routes and proxy settings with `airlift node check`. If nodes know the mirror by another name, sync with --pull-from.")
-	case problem.WrongPlatform:
-		return say("wrong platform: the image has no build that the runtime accepts", "Sync again with the node's --platform, or with all platforms.")
-	case problem.Damaged:
-		return say("the mirror sent damaged content", "Run `airlift verify --deep` to find it.")
-	case problem.Quota:
-		return say(host+" is limiting the rate of pulls", "Verify again with a lower --probe-nodes.")
-	default:
-		return say("the pull failed", "Run `airlift node check` on the node, and read the runtime's log there.")
-	}
+	words := strings.TrimPrefix(failure.Why, wanted.Image.String()+": ")
+	return problem.New(failure.Cause, "%s (%s)", advice.Why, words).Next("%s", advice.Fix)
 }

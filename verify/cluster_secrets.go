@@ -2,7 +2,7 @@ package verify
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +11,7 @@ import (
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/verify/internal/probe"
 )
@@ -29,9 +30,8 @@ type secretChecks struct {
 // secretCheck is one namespace's secret.
 type secretCheck struct {
 	namespace string
-	// config is the secret's Docker config, and flaw says why there is none.
-	config []byte
-	flaw   string
+	// secret is nil if it doesn't exist.
+	secret *corev1.Secret
 	// failure is the first refusal. An image that the mirror denies having goes in hidden instead.
 	failure *problem.Error
 	hidden  []ref.Ref
@@ -46,8 +46,11 @@ func checkSecrets(ctx context.Context, client *kube.Client, mirror *lock.Mirror,
 		return checks, nil
 	}
 	for _, namespace := range mirror.SecretNamespaces {
-		check, err := readSecret(ctx, client, namespace, mirror.SecretName)
-		if err != nil {
+		check := &secretCheck{namespace: namespace}
+		secret, err := kube.Secrets.Get(ctx, client, namespace, mirror.SecretName)
+		if err == nil {
+			check.secret = secret
+		} else if !kube.IsNotFound(err) {
 			return nil, err
 		}
 		checks.all = append(checks.all, check)
@@ -64,9 +67,9 @@ func checkSecrets(ctx context.Context, client *kube.Client, mirror *lock.Mirror,
 // repositories only. For a namespace that no manifest uses, one image stands for the rest.
 func imagesIn(namespace string, pulls []clusterPull) []ref.Ref {
 	var images []ref.Ref
-	for _, pull := range pulls {
-		if slices.Contains(pull.namespaces, namespace) {
-			images = append(images, pull.Image)
+	for _, p := range pulls {
+		if slices.Contains(p.namespaces, namespace) {
+			images = append(images, p.Image)
 		}
 	}
 	if len(images) == 0 {
@@ -75,48 +78,22 @@ func imagesIn(namespace string, pulls []clusterPull) []ref.Ref {
 	return images
 }
 
-func readSecret(ctx context.Context, client *kube.Client, namespace, name string) (*secretCheck, error) {
-	check := &secretCheck{namespace: namespace}
-	secret, err := kube.Secrets.Get(ctx, client, namespace, name)
-	switch {
-	case kube.IsNotFound(err):
-		check.flaw = "the secret doesn't exist"
-	case err != nil:
-		return nil, err
-	case secret.Type == corev1.SecretTypeDockerConfigJson:
-		check.config = secret.Data[corev1.DockerConfigJsonKey]
-	case secret.Type == corev1.SecretTypeDockercfg:
-		check.config = fmt.Appendf(nil, `{"auths":%s}`, secret.Data[corev1.DockerConfigKey])
-	default:
-		check.flaw = fmt.Sprintf("kubelet ignores the secret, whose type is %s and not %s", secret.Type, corev1.SecretTypeDockerConfigJson)
-	}
-	return check, nil
-}
-
 // logins returns those that kubelet would take from the secret for image, or why there are none.
-func (c *secretCheck) logins(image ref.Ref) ([]auth.Login, string) {
-	if c.flaw != "" {
-		return nil, c.flaw
+func (c *secretCheck) logins(image ref.Ref) ([]auth.Login, error) {
+	if c.secret == nil {
+		return nil, errors.New("the secret doesn't exist")
 	}
-	logins, err := auth.KubeletLogins(c.config, image.Repository())
-	if err != nil {
-		return nil, "kubelet can't read the secret: " + err.Error()
-	}
-	logins = slices.DeleteFunc(logins, auth.Login.IsZero)
-	if len(logins) == 0 {
-		return nil, "the secret has no login that kubelet would use for " + image.Registry
-	}
-	return logins, ""
+	return pull.SecretLogins(c.secret, image)
 }
 
 func (s *secretChecks) try(ctx context.Context, check *secretCheck, image ref.Ref) {
-	logins, flaw := check.logins(image)
-	if flaw != "" {
+	logins, err := check.logins(image)
+	if err != nil {
 		// On a mirror that is open to all, pods start without their secret.
 		if s.ask(ctx, auth.Login{}, image) == nil {
 			check.anonymous = true
 		} else {
-			check.failure = &problem.Error{Cause: problem.LoginRefused, Why: flaw, Fix: renewSecrets}
+			check.failure = &problem.Error{Cause: problem.LoginRefused, Why: err.Error(), Fix: renewSecrets}
 		}
 		return
 	}
@@ -162,16 +139,18 @@ func (s *secretChecks) ask(ctx context.Context, login auth.Login, image ref.Ref)
 // assign gives each pull the login that its namespace's secret holds, and merges equal pulls.
 func (s *secretChecks) assign(wanted []clusterPull) []clusterPull {
 	var pulls []clusterPull
-	for _, pull := range wanted {
-		if pull.withSecret() {
-			pull.Login, pull.Accepted = s.loginFor(pull.namespaces[0], pull.Image)
+	for _, p := range wanted {
+		if p.withSecret() {
+			p.Login, p.Accepted = s.loginFor(p.namespaces[0], p.Image)
 		}
-		i := slices.IndexFunc(pulls, func(p clusterPull) bool { return p.Pull == pull.Pull && p.withSecret() == pull.withSecret() })
+		i := slices.IndexFunc(pulls, func(other clusterPull) bool {
+			return other.Pull == p.Pull && other.withSecret() == p.withSecret()
+		})
 		if i < 0 {
-			pulls = append(pulls, pull)
+			pulls = append(pulls, p)
 			continue
 		}
-		pulls[i].namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pulls[i].namespaces, pull.namespaces))))
+		pulls[i].namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pulls[i].namespaces, p.namespaces))))
 	}
 	return pulls
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// carryOut writes the changes and restarts what must read them. A service that doesn't come back
+// apply writes the changes and restarts what must read them. A service that doesn't come back
 // gets its earlier files again.
-func carryOut(ctx context.Context, changes *nodechange.Set, svc services, o Options) (Result, error) {
+func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options) (Result, error) {
 	if err := errors.Join(changes.Err(), ctx.Err()); err != nil {
 		return Result{}, err
 	}
@@ -47,7 +47,7 @@ func carryOut(ctx context.Context, changes *nodechange.Set, svc services, o Opti
 	}
 	for i, unit := range restart {
 		if err := svc.restart(ctx, unit); err != nil {
-			return Result{}, takeBack(ctx, applied, svc, restart[:i+1], err)
+			return Result{}, rollback(ctx, applied, svc, restart[:i+1], err)
 		}
 		result.Restarted = append(result.Restarted, unit)
 	}
@@ -65,7 +65,7 @@ func staleUnits(ctx context.Context, changes *nodechange.Set, svc services) []st
 			socket = svc.runtime.Socket
 		}
 		behind := unit == svc.runtime.Unit && !svc.criOptional && svc.behind(ctx)
-		if behind || slices.Contains(changed, unit) || changes.Unread(unit, socket) {
+		if behind || slices.Contains(changed, unit) || changes.NeedsRestart(unit, socket) {
 			units = append(units, unit)
 		}
 	}
@@ -80,7 +80,7 @@ func staleUnits(ctx context.Context, changes *nodechange.Set, svc services) []st
 	return units
 }
 
-func takeBack(ctx context.Context, applied *nodechange.Applied, svc services, units []string, failure error) error {
+func rollback(ctx context.Context, applied *nodechange.Applied, svc services, units []string, failure error) error {
 	if err := applied.Rollback(); err != nil {
 		return errors.Join(failure, err)
 	}

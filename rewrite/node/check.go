@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/lock"
 	nodechange "github.com/airlift/airlift/internal/node/change"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/node/cri"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 const pullTimeout = 30 * time.Minute
@@ -53,14 +54,19 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	if err != nil {
 		return Report{}, err
 	}
-	client := cri.Dial(tree.Real(rt.Socket))
+	socket, err := tree.Resolve(rt.Socket)
+	if err != nil {
+		return Report{}, nodeconfig.Unreadable(tree, rt.Socket, err)
+	}
+	client := cri.Dial(socket)
 	defer client.Close()
 	var target puller = client
 	if rt.Name == nodeconfig.Dockershim {
-		target = dockerCLI{socket: tree.Real(rt.Socket)}
+		target = dockerCLI{socket: socket}
 	}
 	var report Report
-	if report.Runtime, err = version(ctx, target, rt, tree.Real(rt.Socket)); err != nil {
+	report.Runtime, err = version(ctx, target, rt, socket)
+	if err != nil {
 		return Report{}, err
 	}
 	svc := services{tree: tree, runtime: rt, sandbox: s.sandbox()}
@@ -74,8 +80,8 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	}
 	untested := len(kubeletLogins) > 0
 	for _, wanted := range s.pulls(changes.State.Redirect == string(s.Lock.Mirror.PullFrom)) {
-		pull := s.pull(ctx, target, wanted, logins)
-		if untested && pull.Failure == nil && pull.Skipped == "" && wanted.name.Registry == s.host() {
+		result := s.pull(ctx, target, wanted, logins)
+		if untested && result.Failure == nil && result.Skipped == "" && wanted.Ref.Registry == s.host() {
 			untested = false
 			if failure := s.pull(ctx, target, wanted, kubeletLogins).Failure; failure != nil {
 				report.Problems = append(report.Problems, failure.About("kubelet's login"))
@@ -84,8 +90,9 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 		if ctx.Err() != nil {
 			return report, ctx.Err()
 		}
-		if report.Pulls = append(report.Pulls, pull); progress != nil {
-			progress(pull)
+		report.Pulls = append(report.Pulls, result)
+		if progress != nil {
+			progress(result)
 		}
 	}
 	if !slices.ContainsFunc(report.Pulls, func(p Pull) bool { return p.Skipped == "" }) {
@@ -129,7 +136,7 @@ func (s Settings) checkSettings(ctx context.Context, svc services, changes *node
 	case svc.differs(running):
 		problems = append(problems, problem.New(problem.PauseImage, "%s still runs with the pause image %s", rt.Name, running).
 			Next("Restart it: `systemctl restart %s`.", rt.Unit))
-	case changes.Unread(rt.Unit, rt.Socket):
+	case changes.NeedsRestart(rt.Unit, rt.Socket):
 		problems = append(problems, problem.New(problem.Other, "%s has not been restarted since its settings changed", rt.Name).
 			Next("Run `airlift node install`, which restarts it."))
 	}
@@ -145,94 +152,71 @@ func (s Settings) checkSettings(ctx context.Context, svc services, changes *node
 	return logins, problems
 }
 
-type wantedPull struct {
-	name  ref.Ref
-	image lock.Image
-}
-
 // pulls has the upstream names too where they are redirected.
-func (s Settings) pulls(redirected bool) []wantedPull {
-	var pulls []wantedPull
-	for _, image := range s.Lock.Images {
-		if image.Role == lock.Artifact {
-			continue
-		}
-		uses := image.Uses
-		if len(uses) == 0 {
-			uses = []lock.Use{{}}
-		}
-		for _, use := range uses {
-			pulls = append(pulls, wantedPull{s.Lock.Mirror.PullName(image, use), image})
-		}
-		if redirected && s.redirectable(image.Source) {
-			pulls = append(pulls, wantedPull{image.Source, image})
+func (s Settings) pulls(redirected bool) []pull.Name {
+	pulls := pull.Names(s.Lock)
+	for _, name := range pulls {
+		if redirected && s.redirectable(name.Image.Source) {
+			pulls = append(pulls, pull.Name{Ref: name.Image.Source, Image: name.Image})
 		}
 	}
-	slices.SortStableFunc(pulls, func(a, b wantedPull) int { return ref.Compare(a.name, b.name) })
-	return slices.CompactFunc(pulls, func(a, b wantedPull) bool { return a.name == b.name })
+	slices.SortStableFunc(pulls, func(a, b pull.Name) int { return ref.Compare(a.Ref, b.Ref) })
+	return slices.CompactFunc(pulls, func(a, b pull.Name) bool { return a.Ref == b.Ref })
 }
 
-func (s Settings) pull(ctx context.Context, target puller, wanted wantedPull, logins []auth.Login) Pull {
-	pull := Pull{Image: wanted.name.String()}
-	platforms := wanted.image.Platforms
+func (s Settings) pull(ctx context.Context, target puller, wanted pull.Name, logins []auth.Login) Pull {
+	result := Pull{Image: wanted.Ref.String()}
+	platforms := wanted.Image.Platforms
 	has := func(prefix string) bool {
 		return len(platforms) == 0 || slices.ContainsFunc(platforms, func(p string) bool { return strings.HasPrefix(p+"/", prefix+"/") })
 	}
 	if !has("linux") && has("windows") {
-		pull.Skipped = "for Windows only"
-		return pull
+		result.Skipped = "for Windows only"
+		return result
 	}
 	// A runtime pulls a lone manifest whatever it was built for.
 	if !has("linux/" + runtime.GOARCH) {
-		pull.Failure = problem.New(problem.WrongPlatform, "the mirror has it for %s, and this node is linux/%s", strings.Join(platforms, ", "), runtime.GOARCH).
-			Next("%s", pullFixes[problem.WrongPlatform])
-		return pull
+		result.Failure = problem.New(problem.WrongPlatform, "the mirror has it for %s, and this node is linux/%s", strings.Join(platforms, ", "), runtime.GOARCH).
+			Next("%s", pull.Advise(problem.WrongPlatform, s.host()).Fix)
+		return result
 	}
 	ctx, cancel := context.WithTimeout(ctx, pullTimeout)
 	defer cancel()
 	var err error
 	for _, login := range logins {
-		if err = target.Pull(ctx, pull.Image, login); err == nil {
+		err = target.Pull(ctx, result.Image, login)
+		if err == nil {
 			break
 		}
 	}
 	var digests []string
 	if err == nil {
-		digests, err = target.Digests(ctx, pull.Image)
+		digests, err = target.Digests(ctx, result.Image)
 	}
 	locked := func(m lock.Descriptor) bool { return slices.Contains(digests, m.Digest) }
 	switch {
 	case err != nil:
-		pull.Failure = s.pullFailure(wanted.name, err)
-	case wanted.image.Manifest.Digest != "" && !slices.ContainsFunc(wanted.image.Manifests(), locked):
-		pull.Failure = problem.New(problem.TagMoved, "the runtime pulled something other than what the lock records").
+		result.Failure = s.pullFailure(wanted.Ref, err)
+	case wanted.Image.Manifest.Digest != "" && !slices.ContainsFunc(wanted.Image.Manifests(), locked):
+		result.Failure = problem.New(problem.TagMoved, "the runtime pulled something other than what the lock records").
 			Next("The tag has been pushed again since. Run `airlift sync`, and use the folder that it writes.")
 	}
-	return pull
-}
-
-var pullFixes = map[problem.Cause]string{
-	problem.NotMirrored:   "Run `airlift sync` again.",
-	problem.Damaged:       "`airlift verify --deep` finds the damaged blobs.",
-	problem.LoginRefused:  "Run `airlift node install` with today's pull login, and restart the runtime if it says so.",
-	problem.UnknownCA:     "Run `airlift sync` with --ca-file, and then `airlift node install` on this node.",
-	problem.Unreachable:   "Check this node's DNS, route and proxy settings for the mirror. If nodes know it by another name, sync with --pull-from.",
-	problem.WrongPlatform: "Run `airlift sync` with this node's platform, or use an image that is built for it.",
+	return result
 }
 
 // pullFailure keeps the end of the runtime's message. The rest repeats the image's name, and would
 // keep equal failures from being printed together.
 func (s Settings) pullFailure(name ref.Ref, err error) *problem.Error {
-	message := err.Error()
+	message := redact.URLs(err.Error())
 	if s.hasLogin() {
 		message = strings.ReplaceAll(message, s.Access.Login.Basic(), "********")
 	}
-	cause := kube.PullCause(message)
+	cause := pull.Cause(message)
 	if i := strings.LastIndex(message, name.String()); i >= 0 {
 		message = cmp.Or(strings.TrimLeft(message[i+len(name.String()):], `": `), message)
 	}
 	message = strings.NewReplacer("/"+name.Path+"/manifests/"+name.Identifier(), "/…").Replace(message)
-	fix := cmp.Or(pullFixes[cause], "The runtime's own log has more.")
+	fix := pull.Advise(cause, name.Registry).Fix
 	if cause == problem.UnknownCA && len(s.Access.CA) > 0 {
 		fix = reinstall + " If that changes nothing, the mirror's certificate is not from the output folder's CA."
 	}

@@ -122,7 +122,7 @@ func (p *plan) isContainerd2(ctx context.Context) bool {
 func (p *plan) hostsDir(config nodeconfig.ContainerdConfig) string {
 	dirs, file := config.HostsDirs()
 	if len(dirs) == 0 {
-		if dormant := p.tree.Glob(path.Join(nodeconfig.ContainerdHostsDir, "*", hostsFile)); len(dormant) > 0 {
+		if dormant := p.tree.Glob(path.Join(nodeconfig.ContainerdHostsDir, "*", nodeconfig.HostsFile)); len(dormant) > 0 {
 			p.warn(file, "config_path was not set, so containerd before 2.2 ignored "+strings.Join(dormant, ", ")+"; that changes now", "")
 		}
 		return nodeconfig.ContainerdHostsDir
@@ -146,7 +146,7 @@ func (p *plan) copyFolder(from, to string) {
 			continue
 		}
 		file := nodechange.File{Path: target, Data: p.changes.Read(name), Format: nodechange.Whole, Secret: info.Mode().Perm()&0o044 == 0}
-		if path.Base(name) == hostsFile {
+		if path.Base(name) == nodeconfig.HostsFile {
 			file.Format = nodechange.TOML
 		}
 		p.changes.Put(file)

@@ -227,7 +227,7 @@ func TestRealContainerdPullsFromATokenRegistry(t *testing.T) {
 		lock.Image{Source: ref.MustParse("mainframe:1"), Platforms: []string{"linux/s390"}})
 	n.wantFailure(m.Settings, "kubelet doesn't have", "tag-moved", "not-mirrored", "wrong-platform", "!unknown-ca")
 
-	n.write("/certs.d/"+m.host()+"/"+hostsFile, "server = '"+m.URL+"'\n[host]\n")
+	n.write("/certs.d/"+m.host()+"/"+nodeconfig.HostsFile, "server = '"+m.URL+"'\n[host]\n")
 	n.wantFailure(m.Settings, "unknown-ca")
 }
 

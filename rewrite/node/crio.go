@@ -57,7 +57,8 @@ func (p *plan) crio(unit string) {
 	}
 	// ReadCRIO has parsed it already.
 	if doc, err := tomledit.Parse(data); err == nil {
-		if p.setCRIOImage(doc, authFile, pauseAuthFile); len(doc.Entries()) > 0 {
+		p.setCRIOImage(doc, authFile, pauseAuthFile)
+		if len(doc.Entries()) > 0 {
 			p.putTOML(nodechange.File{Path: name, Service: unit}, doc)
 		}
 	}

@@ -62,7 +62,8 @@ func (p *plan) dockershim() {
 func (p *plan) dockerInsecure() {
 	const key = "insecure-registries"
 	listed := func(data []byte) (config *jsonedit.Object, hosts []string, err error) {
-		if config, err = jsonedit.Parse(data); err == nil && config.Get(key) != nil && json.Unmarshal(config.Get(key), &hosts) != nil {
+		config, err = jsonedit.Parse(data)
+		if err == nil && config.Get(key) != nil && json.Unmarshal(config.Get(key), &hosts) != nil {
 			err = errors.New(key + " is not a list of names")
 		}
 		return config, hosts, err

@@ -9,6 +9,14 @@ import (
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
+// The names of what Files returns.
+const (
+	hostsFolder          = "containerd/certs.d"
+	containerdConfigFile = "containerd/config-v%d.toml"
+	crioConfigFile       = "crio/crio.conf.d/" + dropInName
+	crioRegistriesFile   = "crio/registries.conf.d/" + dropInName
+)
+
 // Files returns the runtimes' settings for people who set nodes up with their own tools, keyed by
 // relative slash path. Some hold the login. A lock with no mirror gives none.
 func Files(s Settings) map[string][]byte {
@@ -26,15 +34,15 @@ func Files(s Settings) map[string][]byte {
 	}
 
 	// containerd reads this spelling too, and Windows allows no colon in a name.
-	folder := strings.ReplaceAll(nodeconfig.HostFolders(s.host())[0], ":", "_")
-	add(path.Join("containerd/certs.d", folder, hostsFile),
+	folder := path.Join(hostsFolder, strings.ReplaceAll(nodeconfig.HostFolders(s.host())[0], ":", "_"))
+	add(path.Join(folder, nodeconfig.HostsFile),
 		"Copy this folder to "+path.Join(nodeconfig.ContainerdHostsDir, s.host())+".",
 		func(doc *tomledit.Doc) { s.setMirrorHost(doc, "") })
 	for _, c := range s.certificates() {
-		files[path.Join("containerd/certs.d", folder, c.name)] = c.pem
+		files[path.Join(folder, c.name)] = c.pem
 	}
 	for version, releases := range map[int]string{2: "1.6 and later", 3: "2.0 and later"} {
-		add(fmt.Sprintf("containerd/config-v%d.toml", version),
+		add(fmt.Sprintf(containerdConfigFile, version),
 			"For containerd "+releases+". Merge these keys into "+nodeconfig.ContainerdFile+" and restart containerd.\n"+
 				"Don't import this file: containerd 1.x would drop every other CRI setting, SystemdCgroup among them.",
 			func(doc *tomledit.Doc) {
@@ -43,12 +51,12 @@ func Files(s Settings) map[string][]byte {
 			})
 	}
 
-	add("crio/crio.conf.d/"+dropInName,
+	add(crioConfigFile,
 		"Copy to "+nodeconfig.CRIODropIns+" and restart CRI-O. If there are such files, copy config.json to "+crioAuthFile+"\n"+
 			"and ca.crt to "+path.Join(nodeconfig.CRIOCertsDir, s.host())+".",
 		func(doc *tomledit.Doc) { s.setCRIOImage(doc, crioAuthFile, crioAuthFile) })
 	if s.insecure() {
-		files["crio/registries.conf.d/"+dropInName] = append([]byte("# Copy to "+nodeconfig.RegistriesDropIns+" and restart CRI-O.\n"),
+		files[crioRegistriesFile] = append([]byte("# Copy to "+nodeconfig.RegistriesDropIns+" and restart CRI-O.\n"),
 			nodeconfig.MarshalRegistries(nodeconfig.Registry{Prefix: s.host(), Location: s.host(), Insecure: true})...)
 	}
 	return files

@@ -11,8 +11,6 @@ import (
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
-const hostsFile = "hosts.toml"
-
 var (
 	hostTable = tomledit.Path{"host"}
 	serverKey = tomledit.Path{"server"}
@@ -71,7 +69,7 @@ func (p *plan) hostFolder(hostsDir, host string) string {
 func (p *plan) containerdHosts(hostsDir string) {
 	dir := p.hostFolder(hostsDir, p.host())
 	p.putCertificates(dir)
-	name := path.Join(dir, hostsFile)
+	name := path.Join(dir, nodeconfig.HostsFile)
 	doc := p.openHosts(name)
 	p.setMirrorHost(doc, dir)
 	tables := []tomledit.Path{nil}
@@ -146,7 +144,7 @@ func (p *plan) redirectHost(hostsDir, upstream, certsDir string) {
 	if fallback := path.Join(hostsDir, "_default"); !p.tree.Exists(dir) && p.tree.Exists(fallback) {
 		p.warn(fallback, upstream+" gets a folder of its own, so this one no longer applies to it", "")
 	}
-	name := path.Join(dir, hostsFile)
+	name := path.Join(dir, nodeconfig.HostsFile)
 	doc := p.openHosts(name)
 	url := p.url() + path.Join("/v2", p.rootOf(upstream).Prefix())
 	table := hostTable.Join(url)

@@ -84,7 +84,7 @@ func Install(ctx context.Context, s Settings, o Options) (Result, error) {
 	changes.State.Runtime = runtime.Name
 
 	svc := services{live: tree.Live(), tree: tree, runtime: runtime, sandbox: s.sandbox()}
-	result, err := carryOut(ctx, changes, svc, o)
+	result, err := apply(ctx, changes, svc, o)
 	result.Warnings = append(p.warnings, result.Warnings...)
 	if err == nil && !o.DryRun {
 		result.Backup = tree.Real(nodechange.BackupFile)
@@ -93,7 +93,8 @@ func Install(ctx context.Context, s Settings, o Options) (Result, error) {
 }
 
 func open(s Settings, o Options) (tree rootfs.Tree, changes *nodechange.Set, runtime nodeconfig.Runtime, err error) {
-	if err = s.validate(); err != nil {
+	err = s.validate()
+	if err != nil {
 		return
 	}
 	if o.ContainerdConfig != "" && !path.IsAbs(o.ContainerdConfig) {
@@ -101,10 +102,12 @@ func open(s Settings, o Options) (tree rootfs.Tree, changes *nodechange.Set, run
 			Next("Give the path as containerd's own --config does.")
 		return
 	}
-	if tree, err = rootfs.Open(o.Root); err != nil {
+	tree, err = rootfs.Open(o.Root)
+	if err != nil {
 		return
 	}
-	if changes, err = nodechange.Begin(tree); err != nil {
+	changes, err = nodechange.Begin(tree)
+	if err != nil {
 		return
 	}
 	runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), s.kubernetes())
@@ -126,7 +129,8 @@ func (p *plan) chooseRedirect(asked bool, runtime nodeconfig.Runtime) error {
 	if refusal != nil && asked {
 		return refusal.At("--redirect")
 	}
-	if p.redirect = refusal == nil && (asked || p.changes.State.Redirect == string(mirror.PullFrom)); !p.redirect {
+	p.redirect = refusal == nil && (asked || p.changes.State.Redirect == string(mirror.PullFrom))
+	if !p.redirect {
 		return nil
 	}
 	p.changes.State.Redirect = string(mirror.PullFrom)
@@ -154,7 +158,7 @@ func Uninstall(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	warnings := changes.Restore()
-	result, err := carryOut(ctx, changes, services{live: tree.Live(), tree: tree, runtime: runtime, criOptional: true}, o)
+	result, err := apply(ctx, changes, services{live: tree.Live(), tree: tree, runtime: runtime, criOptional: true}, o)
 	result.Warnings = append(warnings, result.Warnings...)
 	return result, err
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -72,7 +72,7 @@ func (p *plan) missingFor(ctx context.Context, program, config, version string) 
 	if err != nil {
 		return nil, fmt.Errorf("%s", output)
 	}
-	held := p.mirroredNames()
+	held := pull.Mirrored(p.Lock)
 	var wanted int
 	var missing []string
 	for line := range strings.Lines(output) {
@@ -99,23 +99,6 @@ func sameName(held, wanted ref.Ref) bool {
 		return held.Repository() == wanted.Repository() && held.Digest == wanted.Digest
 	}
 	return held.Repository() == wanted.Repository() && held.Tag == wanted.Tag
-}
-
-// mirroredNames returns every name, as nodes spell it, that the lock vouches for.
-func (s Settings) mirroredNames() []ref.Ref {
-	mirror := s.Lock.Mirror
-	var names []ref.Ref
-	for _, image := range s.Lock.Images {
-		for _, use := range append([]lock.Use{{}}, image.Uses...) {
-			names = append(names, mirror.PullName(image, use))
-		}
-	}
-	for _, target := range mirror.Targets {
-		for _, name := range target.Names {
-			names = append(names, mirror.Pull(name))
-		}
-	}
-	return names
 }
 
 // run returns a program's output or, if it fails, the line that says why.

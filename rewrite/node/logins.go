@@ -90,7 +90,8 @@ func (p *plan) inherit(auths *jsonedit.Object, file loginFile) {
 }
 
 func parseLogins(data []byte) (config, auths *jsonedit.Object, err error) {
-	if config, err = jsonedit.Parse(data); err != nil {
+	config, err = jsonedit.Parse(data)
+	if err != nil {
 		return nil, nil, err
 	}
 	auths, err = jsonedit.Parse(config.Get("auths"))

@@ -59,7 +59,7 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 			readOldRegistry(config, hostOf(endpoint)).setTLS(&doc, table)
 		}
 		doc.AddTable(hostTable)
-		p.putTOML(nodechange.File{Path: path.Join(dir, hostsFile)}, &doc)
+		p.putTOML(nodechange.File{Path: path.Join(dir, nodeconfig.HostsFile)}, &doc)
 	}
 }
 

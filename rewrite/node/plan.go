@@ -35,7 +35,8 @@ func (p *plan) warn(name, why, fix string) {
 // putTOML plans file with the content of doc.
 func (p *plan) putTOML(file nodechange.File, doc *tomledit.Doc) {
 	var err error
-	if file.Data, err = doc.Bytes(); err != nil {
+	file.Data, err = doc.Bytes()
+	if err != nil {
 		p.changes.Fail(problem.BadInput("%v", err).At(p.tree.Real(file.Path)).
 			Next("Write that part of the file as plain tables, or merge in the settings from the output folder's node/ yourself."))
 	}

@@ -75,7 +75,7 @@ func (n liveNode) installLive(s Settings, o Options) (Result, error) {
 	p := &plan{Settings: s, tree: tree, changes: changes}
 	p.containerd(n.Context(), "", runtime.Unit)
 	p.kubelet()
-	return carryOut(n.Context(), changes, services{live: true, tree: tree, runtime: runtime, sandbox: s.sandbox()}, o)
+	return apply(n.Context(), changes, services{live: true, tree: tree, runtime: runtime, sandbox: s.sandbox()}, o)
 }
 
 func (n liveNode) wantRestarts(s Settings, o Options, units ...string) Result {

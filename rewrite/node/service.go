@@ -86,7 +86,11 @@ func (s services) restart(ctx context.Context, unit string) error {
 func (s services) runningSandbox(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	client := cri.Dial(s.tree.Real(s.runtime.Socket))
+	socket, err := s.tree.Resolve(s.runtime.Socket)
+	if err != nil {
+		return "", err
+	}
+	client := cri.Dial(socket)
 	defer client.Close()
 	sandbox, err := client.Sandbox(ctx)
 	// What the others report is not always what they use.

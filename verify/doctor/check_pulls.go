@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/shell"
 )
@@ -17,9 +17,9 @@ var publicRegistry = regexp.MustCompile(`^(docker\.io|quay\.io|ghcr\.io|registry
 func failingPulls(f *facts) []suspect {
 	var found []suspect
 	for _, p := range f.cluster.pods {
-		for _, pull := range p.failedPulls() {
-			s := f.explainPull(p, pull)
-			s.Evidence = append([]Evidence{p.evidence(p.status() + " for " + pull.name), p.event(pull.message)}, s.Evidence...)
+		for _, failed := range p.failedPulls() {
+			s := f.explainPull(p, failed)
+			s.Evidence = append([]Evidence{p.evidence(p.status() + " for " + failed.name), p.event(failed.message)}, s.Evidence...)
 			s.leadsTo = []state{p.down()}
 			found = append(found, s)
 		}
@@ -31,42 +31,40 @@ func pullFinding(check, cause, fix string, commands ...string) suspect {
 	return suspect{Finding: Finding{Check: check, Cause: cause, Confidence: Certain, Mirror: true, Fix: fix, Commands: commands}}
 }
 
-func (f *facts) explainPull(p pod, pull failedPull) suspect {
-	if s, ok := f.namesUpstream(pull); ok {
+// advised returns the finding that the pull's cause alone gives.
+func (f *facts) advised(failed failedPull) suspect {
+	advice := pull.Advise(failed.cause, failed.image.Registry)
+	s := pullFinding("pull-"+string(failed.cause), advice.Why, advice.Fix)
+	for _, command := range advice.Commands {
+		s.Commands = append(s.Commands, f.airlift(command))
+	}
+	return s
+}
+
+func (f *facts) explainPull(p pod, failed failedPull) suspect {
+	if s, ok := f.namesUpstream(failed); ok {
 		return s
 	}
-	registry := pull.image.Registry
-	var s suspect
-	switch pull.cause {
-	case problem.LoginRefused:
-		s = f.refusedLogin(p, pull)
-	case problem.NotMirrored:
-		s = pullFinding("pull-not-mirrored", "pods ask "+registry+" for images that it doesn't have",
-			"Add each image, by its upstream name, to the inputs of `sync`, or correct the pod's name for it.", "airlift sync --image UPSTREAM-NAME ...")
-		if f.lock != nil && f.mirrored(pull.image) {
-			s = pullFinding("pull-not-mirrored", "images that the lock records are not in the mirror",
-				"They were deleted since, or the folder came from `rewrite` and nothing was copied.", f.airlift("verify"), "airlift sync --repair ...")
-		}
-	case problem.UnknownCA:
-		s = pullFinding("pull-unknown-ca", "the runtime doesn't trust the certificate of "+registry,
-			"Give `sync` the CA with --ca-file, and run this on each node named.", f.airlift("node install"))
-	case problem.Unreachable:
-		s = pullFinding("pull-unreachable", "nodes can't reach "+registry,
-			"Check DNS, routes, the runtime's proxy settings and HTTP against HTTPS on each node named.", f.airlift("node check"))
-	case problem.WrongPlatform:
-		s = pullFinding("pull-wrong-platform", registry+" has the images, but not for these nodes' platform",
-			"Copy that platform too, or keep the pods off these nodes.", "airlift sync --platform OS/ARCH ...")
-	case problem.Damaged:
-		s = pullFinding("pull-damaged", registry+" serves content that doesn't match its digest",
-			"Find the damaged blobs, and copy them again.", f.airlift("verify --deep"), "airlift sync --repair ...")
-	default:
-		s = pullFinding("pull-failed", "pulls fail for a reason that doctor doesn't know",
-			"Read the pod's events, and pull on the node for the runtime's whole message.", p.kubectl("describe pod"), f.airlift("node check"))
-		s.Confidence = Possible
+	registry := failed.image.Registry
+	s := f.advised(failed)
+	switch {
+	case failed.cause == problem.LoginRefused:
+		s = f.refusedLogin(p, failed)
+	case failed.cause == problem.NotMirrored && (f.lock == nil || !f.mirrored(failed.image)):
+		s.Cause = "pods ask " + registry + " for images that it doesn't have"
+		s.Fix = "Add each image, by its upstream name, to the inputs of `sync`, or correct the pod's name for it."
+		s.Commands = []string{"airlift sync --image UPSTREAM-NAME ..."}
+	case failed.cause == problem.NotMirrored:
+		s.Cause = "images that the lock records are not in the mirror"
+		s.Fix = "They were deleted since, or the folder came from `rewrite` and nothing was copied. " + s.Fix
+	case failed.cause == problem.Other:
+		s.Check, s.Confidence = "pull-failed", Possible
+		s.Cause = "pulls fail for a reason that doctor doesn't know"
+		s.Commands = slices.Insert(s.Commands, 0, p.kubectl("describe pod"))
 	}
 	// A node's login would only hide a pod's bad secret.
-	if pull.cause != problem.LoginRefused || len(p.Spec.ImagePullSecrets) == 0 {
-		s.follows = statesOf(p.node(), nodeFaults[pull.cause]...)
+	if failed.cause != problem.LoginRefused || len(p.Spec.ImagePullSecrets) == 0 {
+		s.follows = statesOf(p.node(), nodeFaults[failed.cause]...)
 	}
 	if f.lock != nil && registry != f.lock.Mirror.PullFrom.Host() {
 		s.Mirror, s.follows, s.Commands = false, nil, []string{p.kubectl("describe pod")}
@@ -89,10 +87,10 @@ func (f *facts) upstreamOf(name ref.Ref) (lock.Image, bool) {
 	return f.lock.Images[i], true
 }
 
-func (f *facts) namesUpstream(pull failedPull) (suspect, bool) {
-	registry := pull.image.Registry
+func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
+	registry := failed.image.Registry
 	cause := "pods still name the upstream " + registry + ", not the mirror"
-	if image, ok := f.upstreamOf(pull.image); ok {
+	if image, ok := f.upstreamOf(failed.image); ok {
 		s := pullFinding("pull-upstream", cause,
 			"Apply the rewritten manifests, not the originals. For pods that an operator makes, `airlift node install --redirect` keeps the names.",
 			f.applySecrets(), strings.Replace(f.applyManifests(), "--server-side", "--server-side --force-conflicts", 1))
@@ -104,34 +102,35 @@ func (f *facts) namesUpstream(pull failedPull) (suspect, bool) {
 		return s, true
 	}
 	// Behind a firewall that inspects TLS, an upstream fails on its certificate.
-	cutOff := pull.cause == problem.Unreachable || pull.cause == problem.UnknownCA || pull.cause == problem.Quota || pull.cause == problem.Other
-	if !cutOff || !publicRegistry.MatchString(registry) || f.inMirror(pull.image) {
+	cutOff := failed.cause == problem.Unreachable || failed.cause == problem.UnknownCA || failed.cause == problem.Quota || failed.cause == problem.Other
+	if !cutOff || !publicRegistry.MatchString(registry) || f.inMirror(failed.image) {
 		return suspect{}, false
 	}
 	s := pullFinding("pull-upstream", cause, "Give their manifest to `sync`, and apply the one that it writes.", "airlift sync -f MANIFEST ...", f.applyManifests())
-	if f.lock == nil || pull.cause == problem.Other {
+	if f.lock == nil || failed.cause == problem.Other {
 		s.Confidence = Likely
 	}
 	if f.lock != nil {
-		s.Evidence = []Evidence{{"object", "the lock", "doesn't have " + pull.image.String()}}
+		s.Evidence = []Evidence{{"object", "the lock", "doesn't have " + failed.image.String()}}
 	}
 	return s, true
 }
 
 func (f *facts) applySecrets() string { return f.airlift("secrets --cluster") }
 
-func (f *facts) refusedLogin(p pod, pull failedPull) suspect {
-	registry := pull.image.Registry
+func (f *facts) refusedLogin(p pod, failed failedPull) suspect {
+	registry := failed.image.Registry
 	if len(p.Spec.ImagePullSecrets) == 0 {
-		s := pullFinding("pull-no-login", registry+" wants a login: the pods name no pull secret, and their nodes have no login that it accepts",
-			"Give each node named the login. Pods from your own manifests can get the secret instead, from the rewritten manifests.", f.airlift("node install"))
+		s := f.advised(failed)
+		s.Check = "pull-no-login"
+		s.Fix += " Pods from your own manifests can get the secret instead, from the rewritten manifests."
 		return s
 	}
 	// The most hopeful secret decides, as kubelet tries them all.
 	var best secretState
 	var name string
 	for _, secret := range p.Spec.ImagePullSecrets {
-		if st := f.cluster.secrets[secretUse{p.Namespace, secret.Name, pull.image.Repository()}]; name == "" || st > best {
+		if st := f.cluster.secrets[secretUse{p.Namespace, secret.Name, failed.image.Repository()}]; name == "" || st > best {
 			best, name = st, p.Namespace+"/"+secret.Name
 		}
 	}
@@ -167,19 +166,17 @@ var nodeFaults = map[problem.Cause][]stateKind{
 	problem.LoginRefused: {noLogin},
 }
 
-var pausePull = regexp.MustCompile(`(?i)sandbox image|failed pulling image|failed to pull image|initializing source docker://`)
-
 func pauseEvents(f *facts) []suspect {
 	var found []suspect
 	for _, p := range f.cluster.pods {
 		message := p.sandboxError()
-		if !pausePull.MatchString(message) {
+		if !pull.AboutPause(message) {
 			continue
 		}
 		s := pullFinding("pause-image", "the runtime can't pull its pause image, so no pod starts on the node",
 			"The runtime pulls it by its own settings, and no pull secret reaches it. Run this on each node named.", f.airlift("node install"))
 		s.Evidence, s.leadsTo = []Evidence{p.event(message)}, []state{p.down()}
-		s.follows = statesOf(p.node(), append([]stateKind{noPause}, nodeFaults[kube.PullCause(message)]...)...)
+		s.follows = statesOf(p.node(), append([]stateKind{noPause}, nodeFaults[pull.Cause(message)]...)...)
 		found = append(found, s)
 	}
 	return found

@@ -13,6 +13,7 @@ import (
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/shell"
 )
@@ -93,7 +94,7 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 	dirs, _ := n.containerd.HostsDirs()
 	folder := path.Dir(file.path)
 	inUse := func(dir string) bool {
-		return slices.ContainsFunc(n.hosts, func(h hostsFile) bool { return h.path == path.Join(dir, "hosts.toml") })
+		return slices.ContainsFunc(n.hosts, func(h hostsFile) bool { return h.path == path.Join(dir, nodeconfig.HostsFile) })
 	}
 	old := strings.HasPrefix(n.release, "1.") || n.release == "2.0"
 	confidence = Likely
@@ -102,8 +103,8 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 		confidence = Certain
 	}
 	switch {
-	case path.Base(file.path) != "hosts.toml" && inUse(folder):
-	case path.Base(file.path) != "hosts.toml":
+	case path.Base(file.path) != nodeconfig.HostsFile && inUse(folder):
+	case path.Base(file.path) != nodeconfig.HostsFile:
 		return "the file has another name", "Name it hosts.toml.", Certain
 	case len(dirs) == 0 && !n.containerd.DefaultsHostsDir():
 		return "registry.config_path is not set, or stands in a table that this config version doesn't read", oneFolder, confidence
@@ -159,18 +160,9 @@ func sandboxMismatch(f *facts) []suspect {
 
 // mirrored reports whether the lock has the image under that very name of the mirror's.
 func (f *facts) mirrored(name ref.Ref) bool {
-	mirror := f.lock.Mirror
-	same := func(held ref.Ref) bool {
+	return slices.ContainsFunc(append(pull.Mirrored(f.lock), f.lock.Mirror.Sandbox), func(held ref.Ref) bool {
 		return held.Repository() == name.Repository() && held.Tag == name.Tag
-	}
-	for _, image := range f.lock.Images {
-		for _, use := range append([]lock.Use{{}}, image.Uses...) {
-			if same(mirror.PullName(image, use)) {
-				return true
-			}
-		}
-	}
-	return same(mirror.Sandbox)
+	})
 }
 
 func transportMismatch(f *facts) []suspect {

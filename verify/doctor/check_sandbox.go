@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"github.com/airlift/airlift/internal/pull"
 	"regexp"
 	"slices"
 	"strings"
@@ -70,7 +71,7 @@ func sandboxEvents(f *facts) []suspect {
 	var found []suspect
 	for _, p := range f.cluster.pods {
 		message, node := p.sandboxError(), p.node()
-		if _, _, foreign := f.absentProvider(p); message == "" || foreign || pausePull.MatchString(message) || pluginNotFound.MatchString(tidy(message)) {
+		if _, _, foreign := f.absentProvider(p); message == "" || foreign || pull.AboutPause(message) || pluginNotFound.MatchString(tidy(message)) {
 			continue
 		}
 		s := suspect{follows: statesOf(node, nodeDown), leadsTo: []state{p.down()}, Finding: Finding{

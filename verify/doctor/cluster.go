@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,11 +11,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/airlift/airlift/auth"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/kube"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -76,7 +75,8 @@ func (f *facts) gatherCluster(ctx context.Context, o Options) {
 		c.failure = problem.New(problem.Other, "the API server lists no node").At(client.Server()).Next("kubelet hasn't registered: see `journalctl -u kubelet` on a node.")
 	}
 
-	if c.budgets, err = kube.PodDisruptionBudgets.List(ctx, client, kube.Query{}); kube.IsNotFound(err) {
+	c.budgets, err = kube.PodDisruptionBudgets.List(ctx, client, kube.Query{})
+	if kube.IsNotFound(err) {
 		c.budgets, err = oldBudgets.List(ctx, client, kube.Query{})
 	}
 	f.skipIf(err, "the disruption budgets")
@@ -92,7 +92,8 @@ func (f *facts) skipIf(err error, what string) {
 
 func (f *facts) gatherClusterNetworks(ctx context.Context, client *kube.Client) {
 	config, err := kube.ConfigMaps.Get(ctx, client, metav1.NamespaceSystem, "kubeadm-config")
-	if f.skipIf(err, "kubeadm's networks"); err == nil {
+	f.skipIf(err, "kubeadm's networks")
+	if err == nil {
 		source := Evidence{Kind: "object", Where: "ConfigMap kube-system/kubeadm-config"}
 		if doc, err := yamledit.Parse([]byte(config.Data["ClusterConfiguration"])); err == nil {
 			f.addNetworks(podSubnet, yamledit.Text(doc.Root, "networking", "podSubnet"), source)
@@ -137,11 +138,11 @@ func (f *facts) gatherClusterNetworks(ctx context.Context, client *kube.Client) 
 func (f *facts) gatherSecrets(ctx context.Context, o Options) {
 	f.cluster.secrets = map[secretUse]secretState{}
 	for _, p := range f.cluster.pods {
-		for _, pull := range p.failedPulls() {
+		for _, failed := range p.failedPulls() {
 			for _, secret := range p.Spec.ImagePullSecrets {
-				use := secretUse{p.Namespace, secret.Name, pull.image.Repository()}
-				if _, known := f.cluster.secrets[use]; !known && pull.cause == problem.LoginRefused {
-					f.cluster.secrets[use] = f.readSecret(ctx, o, use, pull.image)
+				use := secretUse{p.Namespace, secret.Name, failed.image.Repository()}
+				if _, known := f.cluster.secrets[use]; !known && failed.cause == problem.LoginRefused {
+					f.cluster.secrets[use] = f.readSecret(ctx, o, use, failed.image)
 				}
 			}
 		}
@@ -150,20 +151,14 @@ func (f *facts) gatherSecrets(ctx context.Context, o Options) {
 
 func (f *facts) readSecret(ctx context.Context, o Options, use secretUse, image ref.Ref) secretState {
 	secret, err := kube.Secrets.Get(ctx, o.Cluster, use.namespace, use.name)
-	if f.skipIf(err, "the secret "+use.namespace+"/"+use.name); kube.IsNotFound(err) {
+	f.skipIf(err, "the secret "+use.namespace+"/"+use.name)
+	if kube.IsNotFound(err) {
 		return secretAbsent
 	} else if err != nil {
 		return secretUnread
 	}
-	var config []byte
-	switch secret.Type {
-	case corev1.SecretTypeDockerConfigJson:
-		config = secret.Data[corev1.DockerConfigJsonKey]
-	case corev1.SecretTypeDockercfg:
-		config = fmt.Appendf(nil, `{"auths":%s}`, secret.Data[corev1.DockerConfigKey])
-	}
-	logins, _ := auth.KubeletLogins(config, use.repository)
-	if logins = slices.DeleteFunc(logins, auth.Login.IsZero); len(logins) == 0 {
+	logins, err := pull.SecretLogins(secret, image)
+	if err != nil {
 		return secretWithoutLogin
 	}
 	// A login for another registry must never be shown to the mirror.

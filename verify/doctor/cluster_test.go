@@ -36,6 +36,7 @@ func TestCluster(t *testing.T) {
 		"never mirrored":            {pull("repo:10000/k8s/x:1", "manifest unknown"), "pull-not-mirrored", "--image"},
 		"an unknown CA":             {pull(mirrored, unknownCA), "pull-unknown-ca", "--ca-file"},
 		"the mirror is unreachable": {pull(mirrored, timedOut), "pull-unreachable", "repo:10000"},
+		"a rate limit":              {pull(mirrored, "429 Too Many Requests"), "pull-quota", "limiting the rate"},
 		"another platform":          {pull(mirrored, "no match for platform in manifest: not found"), "pull-wrong-platform", ""},
 		"an upstream not mirrored":  {pull("nginx", timedOut), "pull-upstream", "doesn't have docker.io/library/nginx:latest"},
 		"a typo at an upstream":     {pull("quay.io/a/b:1", "not found"), "pull-not-mirrored", `"mirror": false`},

@@ -123,7 +123,8 @@ func (c *cniFacts) read(tree rootfs.Tree) error {
 		c.programs = append(c.programs, programsIn(tree, dir)...)
 	}
 	c.elsewhere = programsIn(tree, usualPluginDir)
-	if _, err = tree.Stat(calicoNodename); err != nil && !rootfs.Missing(err) {
+	_, err = tree.Stat(calicoNodename)
+	if err != nil && !rootfs.Missing(err) {
 		return err
 	}
 	c.hasNodename = err == nil

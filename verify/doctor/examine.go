@@ -47,6 +47,8 @@ type facts struct {
 	lock   *lock.Lock
 	access auth.Access
 	dir    string
+	// poolsWarned is set when the inventory's own warnings cover an Installation's pools.
+	poolsWarned bool
 
 	networks  []network
 	addresses []network
@@ -110,7 +112,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 
 // Preflight returns what is wrong with the inputs themselves. It doesn't look at this machine.
 func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warning {
-	f := &facts{dir: defaultDir}
+	f := &facts{dir: defaultDir, poolsWarned: inv.CheckedPools()}
 	f.gatherInputs(inv, podNetworkCIDR)
 	findings, _ := diagnose(f)
 	var warnings []problem.Warning
@@ -122,8 +124,11 @@ func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warnin
 
 const defaultDir = "airlift-out"
 
-// airlift returns a command that works from the output folder.
+// airlift returns a command that works from the output folder. `sync` works from its inputs instead.
 func (f *facts) airlift(command string) string {
+	if strings.HasPrefix(command, "sync ") {
+		return "airlift " + command + " ..."
+	}
 	if filepath.Clean(f.dir) == defaultDir {
 		return "airlift " + command
 	}

@@ -39,11 +39,11 @@ func (e Evidence) saying(what string) Evidence {
 }
 
 // Most of an install's bytes are CRDs, and parsing those a second time would slow every sync.
-var tellTales = []string{"kubeadm.k8s.io/", "calico-node", "POOL_CIDR", "calico-etcd-secrets", "etcd_endpoints", "net-conf.json", "operator.tigera.io/v1", "projectcalico.org/v"}
+var keywords = []string{"kubeadm.k8s.io/", "calico-node", "POOL_CIDR", "calico-etcd-secrets", "etcd_endpoints", "net-conf.json", "operator.tigera.io/v1", "projectcalico.org/v"}
 
 func worthParsing(document []byte) bool {
 	has := func(word string) bool { return bytes.Contains(document, []byte(word)) }
-	return slices.ContainsFunc(tellTales, has) || slices.ContainsFunc(removals, func(r removal) bool { return has(r.apiVersion) })
+	return slices.ContainsFunc(keywords, has) || slices.ContainsFunc(removals, func(r removal) bool { return has(r.apiVersion) })
 }
 
 // readObjects passes over what doesn't parse, which the inventory has refused or warned of already.
@@ -132,8 +132,12 @@ func (f *facts) readPools(o object) bool {
 			}
 		}
 	case o.kind == "Installation" && strings.HasPrefix(o.apiVersion, "operator.tigera.io/"):
+		first := len(f.networks)
 		for _, pool := range yamledit.Items(o.root, "spec", "calicoNetwork", "ipPools") {
 			f.readPool(o, pool)
+		}
+		for i := first; i < len(f.networks); i++ {
+			f.networks[i].installation = true
 		}
 		return slices.Contains([]string{"", "Calico"}, yamledit.Text(o.root, "spec", "cni", "type"))
 	case o.kind == "IPPool" && strings.Contains(o.apiVersion, "projectcalico.org/"):

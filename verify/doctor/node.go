@@ -80,14 +80,16 @@ func (f *facts) gatherNode(ctx context.Context, o Options) error {
 	if f.lock != nil && len(f.lock.Kubernetes) > 0 {
 		kubernetes = f.lock.Kubernetes[len(f.lock.Kubernetes)-1]
 	}
-	if n.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), cmp.Or(kubernetes, f.inputs.kubernetes)); err != nil {
+	n.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), cmp.Or(kubernetes, f.inputs.kubernetes))
+	if err != nil {
 		// Its CNI folders would be a guess too, and a machine that is no node would seem a broken one.
 		return err
 	}
 	var crio nodeconfig.CRIOConfig
 	switch n.runtime.Name {
 	case nodeconfig.Containerd:
-		if n.containerd, err = nodeconfig.ReadContainerd(tree, o.ContainerdConfig); err == nil {
+		n.containerd, err = nodeconfig.ReadContainerd(tree, o.ContainerdConfig)
+		if err == nil {
 			n.readHosts(ctx)
 		}
 	case nodeconfig.CRIO:

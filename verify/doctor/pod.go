@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/redact"
 	"github.com/airlift/airlift/internal/text/shell"
@@ -163,31 +163,29 @@ type failedPull struct {
 	cause   problem.Cause
 }
 
-var pullReasons = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ImageInspectError", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed"}
-
 func (p pod) failedPulls() []failedPull {
 	var pulls []failedPull
 	for _, status := range p.statuses() {
 		waiting := status.State.Waiting
-		if waiting == nil || !slices.Contains(pullReasons, waiting.Reason) || p.DeletionTimestamp != nil {
+		if waiting == nil || !pull.Failed(waiting.Reason) || p.DeletionTimestamp != nil {
 			continue
 		}
-		pull := failedPull{name: status.Image, message: waiting.Message}
+		failed := failedPull{name: status.Image, message: waiting.Message}
 		for _, container := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 			if container.Name == status.Name {
-				pull.name = container.Image
+				failed.name = container.Image
 			}
 		}
 		// While it backs off, an older kubelet says only that, and the reason is in an event.
 		for _, event := range p.events {
-			if kube.PullCause(pull.message) == problem.Other && strings.HasPrefix(event.Message, `Failed to pull image "`+pull.name+`"`) {
-				pull.message = event.Message
+			if pull.Cause(failed.message) == problem.Other && strings.HasPrefix(event.Message, `Failed to pull image "`+failed.name+`"`) {
+				failed.message = event.Message
 				break
 			}
 		}
-		pull.image, _ = ref.Parse(pull.name)
-		pull.cause = kube.PullCause(pull.message)
-		pulls = append(pulls, pull)
+		failed.image, _ = ref.Parse(failed.name)
+		failed.cause = pull.Cause(failed.message)
+		pulls = append(pulls, failed)
 	}
 	return pulls
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// Applied is a set of changes that is on disk, and can still be taken back.
+// Applied is a set of changes that is on disk, and can still be rolled back.
 type Applied struct {
 	set  *Set
 	next backup
@@ -28,7 +28,7 @@ func (s *Set) Apply() (*Applied, error) {
 	a := &Applied{set: s, next: s.backup}
 	if !s.restoring {
 		a.next = s.nextBackup()
-		if err := a.next.write(s.tree); err != nil {
+		if err := s.writeBackup(a.next); err != nil {
 			return nil, s.unwritable(BackupFile, err)
 		}
 	}
@@ -72,7 +72,7 @@ func (a *Applied) Commit() error {
 	for i := range a.next.Files {
 		a.next.Files[i].Replaced = nil
 	}
-	if err := a.next.write(s.tree); err != nil {
+	if err := s.writeBackup(a.next); err != nil {
 		return s.unwritable(BackupFile, err)
 	}
 	return nil
@@ -97,14 +97,18 @@ func (a *Applied) Rollback() error {
 	if !s.Installed() {
 		return s.removeBackup()
 	}
-	return s.backup.write(s.tree)
+	return s.writeBackup(s.backup)
 }
 
 func (s *Set) write(name string, c *content) error {
-	if c != nil {
-		return atomicfile.Write(s.tree.Real(name), c.Data, c.Mode.Perm())
+	resolved, err := s.tree.Resolve(name)
+	if err != nil {
+		return err
 	}
-	if err := os.Remove(s.tree.Real(name)); !rootfs.Missing(err) {
+	if c != nil {
+		return atomicfile.Write(resolved, c.Data, c.Mode.Perm())
+	}
+	if err := os.Remove(resolved); !rootfs.Missing(err) {
 		return err
 	}
 	return nil

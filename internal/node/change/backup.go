@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/airlift/airlift/internal/atomicfile"
 	jsonedit "github.com/airlift/airlift/internal/edit/json"
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
@@ -111,10 +110,10 @@ func ChosenRuntime(tree rootfs.Tree) string {
 	return b.Runtime
 }
 
-func (b backup) write(tree rootfs.Tree) error {
+func (s *Set) writeBackup(b backup) error {
 	b.Version = backupVersion
 	data, _ := json.MarshalIndent(b, "", "  ")
-	return atomicfile.Write(tree.Real(BackupFile), append(data, '\n'), secretMode)
+	return s.write(BackupFile, &content{Mode: secretMode, Data: append(data, '\n')})
 }
 
 func (b backup) find(name string) int {

@@ -103,7 +103,8 @@ func (m *masker) maskTOML(data []byte) []byte {
 			doc.Set(entry.Path, tomledit.String(m.hide(value)))
 		}
 	}
-	if data, err = doc.Bytes(); err != nil {
+	data, err = doc.Bytes()
+	if err != nil {
 		return nil
 	}
 	return secretComment.ReplaceAll(data, []byte("$1 ********"))

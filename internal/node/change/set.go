@@ -167,9 +167,9 @@ func (s *Set) Services() []string {
 	return services
 }
 
-// Unread reports whether an earlier run changed a service's files without restarting it, and the
+// NeedsRestart reports whether an earlier run changed a service's files without restarting it, and the
 // service has not been started since. A service makes its socket when it starts.
-func (s *Set) Unread(service, socket string) bool {
+func (s *Set) NeedsRestart(service, socket string) bool {
 	if !slices.Contains(s.backup.Restart, service) {
 		return false
 	}

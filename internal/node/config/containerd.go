@@ -18,6 +18,8 @@ import (
 const (
 	ContainerdFile     = "/etc/containerd/config.toml"
 	ContainerdHostsDir = "/etc/containerd/certs.d"
+	// HostsFile is in each registry's folder.
+	HostsFile = "hosts.toml"
 )
 
 const (
@@ -83,7 +85,8 @@ func ReadContainerd(tree rootfs.Tree, name string) (ContainerdConfig, error) {
 			part.Version = config[0].Version
 		}
 		if version := doc.Get(tomledit.Path{"version"}); version.Exists() {
-			if part.Version, err = strconv.Atoi(version.Text()); err != nil || part.Version > newestConfig {
+			part.Version, err = strconv.Atoi(version.Text())
+			if err != nil || part.Version > newestConfig {
 				return nil, problem.BadInput("this airlift knows containerd's config up to version %d, not %s", newestConfig, version.Text()).
 					At(tree.Real(part.Name)).Next("Use a newer airlift, or set the node up from the files in the output folder's node/.")
 			}
@@ -140,7 +143,8 @@ func (c ContainerdConfig) Login(host string) credential.Login {
 		return value.Text(), file
 	}
 	var login credential.Login
-	if login.Username, login.Origin = get("username"); login.Username != "" {
+	login.Username, login.Origin = get("username")
+	if login.Username != "" {
 		login.Password, _ = get("password")
 		return login
 	}

@@ -21,8 +21,8 @@ func readTOML(tree rootfs.Tree, name string) (*tomledit.Doc, error) {
 	return doc, nil
 }
 
-// bare drops the path, which the error's Where already has.
-func bare(err error) error {
+// withoutPath drops the path, which the error's Where already has.
+func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}

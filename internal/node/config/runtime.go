@@ -48,7 +48,7 @@ var candidates = []candidate{
 	{Runtime{Containerd, "containerd", "/run/containerd/containerd.sock"}, "containerd", "containerd", []string{"/etc/containerd"}},
 	{Runtime{CRIO, "crio", "/run/crio/crio.sock"}, "crio", "crio", []string{"/etc/crio"}},
 	{Runtime{CRIDockerd, "cri-docker", "/run/cri-dockerd.sock"}, "cri-docker", "cri-dockerd", unitFiles(CRIDockerdUnit)},
-	{Runtime{Dockershim, "docker", DockerSocket}, "dockershim", "dockerd", []string{"/etc/docker/daemon.json", "/etc/docker"}},
+	{Runtime{Dockershim, "docker", DockerSocket}, "dockershim", "dockerd", []string{DockerDaemonFile, "/etc/docker"}},
 }
 
 // Detect finds the runtime that kubelet uses or will use: the one named, or else the one in
@@ -72,9 +72,9 @@ func Detect(tree rootfs.Tree, named, kubernetes string) (Runtime, error) {
 	if named != "" {
 		return Runtime{}, problem.BadInput("%q is not a runtime that airlift knows", named).At("--runtime").Next(chooseRuntime)
 	}
-	found := narrow(kubernetes, func(c candidate) bool { return Listening(tree, c.Socket) })
+	found := usableRuntimes(kubernetes, func(c candidate) bool { return Listening(tree, c.Socket) })
 	if len(found) == 0 {
-		found = narrow(kubernetes, func(c candidate) bool {
+		found = usableRuntimes(kubernetes, func(c candidate) bool {
 			return tree.Program(c.program) != "" || slices.ContainsFunc(c.paths, tree.Exists)
 		})
 	}
@@ -94,8 +94,8 @@ func Detect(tree rootfs.Tree, named, kubernetes string) (Runtime, error) {
 
 const chooseRuntime = "Choose with --runtime containerd, cri-o, cri-dockerd or dockershim."
 
-// narrow drops the containerd that Docker brings along, and Docker where kubelet can't use it.
-func narrow(kubernetes string, present func(candidate) bool) []Runtime {
+// usableRuntimes drops the containerd that Docker brings along, and Docker where kubelet can't use it.
+func usableRuntimes(kubernetes string, present func(candidate) bool) []Runtime {
 	has := map[string]bool{}
 	for _, c := range candidates {
 		has[c.Name] = present(c)
@@ -121,7 +121,11 @@ func narrow(kubernetes string, present func(candidate) bool) []Runtime {
 
 // Listening reports whether a program accepts connections on the node's socket.
 func Listening(tree rootfs.Tree, socket string) bool {
-	conn, err := net.DialTimeout("unix", tree.Real(socket), 5*time.Second)
+	resolved, err := tree.Resolve(socket)
+	if err != nil {
+		return false
+	}
+	conn, err := net.DialTimeout("unix", resolved, 5*time.Second)
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -130,7 +134,7 @@ func Listening(tree rootfs.Tree, socket string) bool {
 
 // Unreadable is the error for a node's file that can't be read or parsed.
 func Unreadable(tree rootfs.Tree, name string, err error) *problem.Error {
-	p := problem.BadInput("can't read this file: %v", bare(err)).At(tree.Real(name)).
+	p := problem.BadInput("can't read this file: %v", withoutPath(err)).At(tree.Real(name)).
 		Next("Repair it or move it away, then try again.")
 	if isPermission(err) {
 		p.Fix = "Run this as root."

@@ -46,7 +46,8 @@ func (c ContainerdConfig) setup(tree rootfs.Tree, host string) Setup {
 	var s Setup
 	s.Sandbox, s.SandboxFile = c.Sandbox()
 	login := c.Login(host)
-	if s.LoginFile = login.Origin; !login.IsZero() {
+	s.LoginFile = login.Origin
+	if !login.IsZero() {
 		s.Logins = []credential.Login{login}
 	}
 	dirs, file := c.HostsDirs()
@@ -81,7 +82,7 @@ func (c ContainerdConfig) setup(tree rootfs.Tree, host string) Setup {
 func (c ContainerdConfig) DefaultsHostsDir() bool { return c[0].Version >= 4 }
 
 func (s *Setup) readHosts(tree rootfs.Tree, folder string) {
-	s.TLSPlace = path.Join(folder, "hosts.toml")
+	s.TLSPlace = path.Join(folder, HostsFile)
 	doc, err := readTOML(tree, s.TLSPlace)
 	if err != nil || len(doc.Entries()) == 0 {
 		s.CAFiles = append(s.CAFiles, certificatesIn(tree, folder)...)
@@ -128,7 +129,8 @@ func crioSetup(tree rootfs.Tree, mirror ref.Root) (Setup, error) {
 		names = []string{authFile.Text()}
 	}
 	s.LoginFile = cmp.Or(authFile.Text(), file)
-	if _, s.Logins, err = LoginsFor(tree, names, mirror); err != nil {
+	_, s.Logins, err = LoginsFor(tree, names, mirror)
+	if err != nil {
 		return Setup{}, err
 	}
 
@@ -156,7 +158,10 @@ func dockerSetup(tree rootfs.Tree, runtime Runtime, host string) Setup {
 		var command string
 		command, s.SandboxFile = UnitCommand(tree, CRIDockerdUnit, "")
 		s.Sandbox = Flag(command, SandboxFlag)
-	} else if s.Sandbox = ReadKubelet(tree).Sandbox; s.Sandbox != "" {
+		return s
+	}
+	s.Sandbox = ReadKubelet(tree).Sandbox
+	if s.Sandbox != "" {
 		s.SandboxFile = KubeletFlagFiles[0]
 	}
 	return s

@@ -9,33 +9,32 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
 var (
-	aboutPause   = regexp.MustCompile(`(?i)sandbox image|failed (to pull|pulling) (and unpack )?image|initializing source docker://`)
 	aboutNetwork = regexp.MustCompile(`(?i)network is not ready|failed to set ?up (network|sandbox container)|failed to create pod network`)
 
 	// The wrappers repeat the image's name, which keeps equal failures from being listed together.
 	wrappers = regexp.MustCompile(`(?i)(rpc error: code = \w+ desc = |failed to (pull and unpack image|pull image|resolve reference|get sandbox image) "[^"]*": |(head|get) "[^"]*": )`)
 )
 
-// errMayPass marks a failure that is worth one more try.
-var errMayPass = errors.New("the failure may pass")
+// errTransient marks a failure that is worth one more try.
+var errTransient = errors.New("the failure may be transient")
 
-// gist shortens a runtime's message to the part that says what happened.
-func gist(message string) string {
+// shorten cuts a runtime's message down to the part that says what happened.
+func shorten(message string) string {
 	message = redact.URLs(message)
 	return strings.Join(strings.Fields(wrappers.ReplaceAllString(message, "")), " ")
 }
 
 // pullFailed leaves Fix to the caller, who knows which login was meant to serve.
 func pullFailed(message string) *problem.Error {
-	failure := problem.New(kube.PullCause(message), "%s", gist(message))
+	failure := problem.New(pull.Cause(message), "%s", shorten(message))
 	if failure.Cause == problem.Unreachable || failure.Cause == problem.Other {
-		failure.Err = errMayPass
+		failure.Err = errTransient
 	}
 	return failure
 }
@@ -47,12 +46,12 @@ func pauseFailed(message string) *problem.Error {
 	if match := quoted.FindStringSubmatch(message); match != nil {
 		name += ", " + match[1]
 	}
-	return problem.New(problem.PauseImage, "no pod can start, as the runtime can't pull %s: %s", name, gist(message)).
+	return problem.New(problem.PauseImage, "no pod can start, as the runtime can't pull %s: %s", name, shorten(message)).
 		Next("The runtime pulls that image by itself, without pull secrets. Run `airlift node install` on the node.")
 }
 
 func sandboxFailed(message string) *problem.Error {
-	return problem.New(problem.Other, "the runtime can't start a pod, so nothing was pulled: %s", gist(message)).
+	return problem.New(problem.Other, "the runtime can't start a pod, so nothing was pulled: %s", shorten(message)).
 		Next("Run `airlift doctor --node` on the node.")
 }
 
@@ -65,14 +64,14 @@ func timedOut(timeout time.Duration, events []corev1.Event) *problem.Error {
 	failure := problem.New(problem.Other, "kubelet gave no result within %s", timeout)
 	if len(events) > 0 {
 		if last := events[len(events)-1]; last.Reason != "FailedToRetrieveImagePullSecret" {
-			failure.Why += "; its last warning was: " + gist(last.Message)
+			failure.Why += "; its last warning was: " + shorten(last.Message)
 		}
 	}
 	return failure.Next("If the images are large or the link is slow, raise --probe-timeout. Otherwise run `airlift node check` on the node.")
 }
 
 func podRejected(pod *corev1.Pod) *problem.Error {
-	return problem.New(problem.Other, "the probe ended before the pull: %s", cmp.Or(pod.Status.Message, pod.Status.Reason, "kubelet gave no reason")).
+	return problem.New(problem.Other, "the probe ended before the pull: %s", cmp.Or(shorten(pod.Status.Message), pod.Status.Reason, "kubelet gave no reason")).
 		Next("See `kubectl describe node %s` for what the node lacks, then verify again.", pod.Spec.NodeName)
 }
 

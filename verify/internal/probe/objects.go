@@ -35,9 +35,9 @@ type tempSecret struct {
 	err      error
 }
 
-// lasting returns a context that outlives an interrupt. A create that was cut short could still
+// uninterruptible returns a context that outlives an interrupt. A create that was cut short could still
 // take effect after the clean-up had looked for it.
-func lasting(ctx context.Context) (context.Context, context.CancelFunc) {
+func uninterruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), finishWait)
 }
 
@@ -58,7 +58,7 @@ func (p *Prober) secretFor(ctx context.Context, pull Pull) (string, error) {
 	secret := p.secrets[pull.Login]
 	p.mu.Unlock()
 	secret.once.Do(func() {
-		ctx, cancel := lasting(ctx)
+		ctx, cancel := uninterruptible(ctx)
 		defer cancel()
 		secret.name = p.nextName()
 		_, err := kube.Secrets.Create(ctx, p.client, p.namespace, &corev1.Secret{
@@ -92,7 +92,7 @@ func (p *Prober) create(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 }
 
 func (p *Prober) createOnce(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
-	ctx, cancel := lasting(ctx)
+	ctx, cancel := uninterruptible(ctx)
 	defer cancel()
 	made, err := kube.Pods.Create(ctx, p.client, p.namespace, pod)
 	if !refusedOutright(err) {
@@ -140,7 +140,7 @@ func (p *Prober) deletePod(ctx context.Context, name string) error {
 
 // Close deletes all that the run made, also when ctx is done. Call it once every Node has returned.
 func (p *Prober) Close(ctx context.Context) error {
-	ctx, cancel := lasting(ctx)
+	ctx, cancel := uninterruptible(ctx)
 	defer cancel()
 	var failed error
 	for _, secret := range p.secrets {

@@ -38,6 +38,8 @@ type Outcome struct {
 	// ImageID is the runtime's name for what it pulled. It may be empty.
 	ImageID string
 	Failure *problem.Error
+	// FromRuntime is set if Failure is the runtime's answer to the pull, and not a failure of the node.
+	FromRuntime bool
 }
 
 // Prober makes the pods and secrets of one run, and remembers them until they are deleted.
@@ -84,7 +86,7 @@ func (p *Prober) Node(ctx context.Context, node *corev1.Node, pulls []Pull) (Res
 	}
 	// One lost connection shouldn't fail a node, as it wouldn't fail a workload.
 	again := slices.DeleteFunc(slices.Clone(pulls), func(pull Pull) bool {
-		return !errors.Is(result.Outcomes[pull].err(), errMayPass)
+		return !errors.Is(result.Outcomes[pull].err(), errTransient)
 	})
 	return result, p.round(ctx, node, again, &result)
 }
@@ -141,18 +143,18 @@ func batches(pulls []Pull) [][]Pull {
 	return all
 }
 
-func (p *Prober) try(ctx context.Context, node *corev1.Node, batch []Pull, hostNetwork bool) (sighting, error) {
+func (p *Prober) try(ctx context.Context, node *corev1.Node, batch []Pull, hostNetwork bool) (podStatus, error) {
 	secret, err := p.secretFor(ctx, batch[0])
 	if err != nil {
-		return sighting{}, err
+		return podStatus{}, err
 	}
 	want := p.pod(p.nextName(), node, batch, secret, hostNetwork)
 	pod, err := p.create(ctx, want)
 	if err != nil {
-		return sighting{}, err
+		return podStatus{}, err
 	}
 	if change := changed(want, pod); change != "" {
-		return sighting{}, problem.New(problem.Refused, "an admission webhook changed the probe's %s, so its result would prove nothing", change).
+		return podStatus{}, problem.New(problem.Refused, "an admission webhook changed the probe's %s, so its result would prove nothing", change).
 			At("namespace "+p.namespace).
 			Next("Exempt pods labelled %s from the webhook, or choose an exempt namespace with --probe-namespace.", selector)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/pull"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 const (
@@ -27,8 +29,8 @@ const (
 	sandboxTries = 3
 )
 
-// sighting is what one pod showed.
-type sighting struct {
+// podStatus is what one pod showed.
+type podStatus struct {
 	// outcomes has an entry for each image. The zero Outcome is one not known yet.
 	outcomes []Outcome
 	// nodeFailure is set if every other pod on the node would fail in the same way.
@@ -41,7 +43,7 @@ type sighting struct {
 
 func undecided(o Outcome) bool { return !o.Pulled && o.Failure == nil }
 
-func (s *sighting) failRest(failure *problem.Error) {
+func (s *podStatus) failRest(failure *problem.Error) {
 	for i, outcome := range s.outcomes {
 		if undecided(outcome) {
 			s.outcomes[i].Failure = failure
@@ -49,15 +51,15 @@ func (s *sighting) failRest(failure *problem.Error) {
 	}
 }
 
-func (s *sighting) failNode(failure *problem.Error) {
+func (s *podStatus) failNode(failure *problem.Error) {
 	s.nodeFailure = failure
 	s.failRest(failure)
 }
 
 // watch follows a pod until each of its images has an outcome. It polls, which needs no care over
 // broken connections, and the pods are few at any time.
-func (p *Prober) watch(ctx context.Context, pod *corev1.Pod, batch []Pull) (sighting, error) {
-	seen := sighting{outcomes: make([]Outcome, len(batch))}
+func (p *Prober) watch(ctx context.Context, pod *corev1.Pod, batch []Pull) (podStatus, error) {
+	seen := podStatus{outcomes: make([]Outcome, len(batch))}
 	start, pause := time.Now(), firstPoll
 	var events []corev1.Event
 	for poll := 1; ; poll++ {
@@ -76,13 +78,14 @@ func (p *Prober) watch(ctx context.Context, pod *corev1.Pod, batch []Pull) (sigh
 		late := waited > p.timeout || pod.Status.Reason == "DeadlineExceeded"
 		if poll%eventPolls == 0 || late {
 			query := kube.Query{Namespace: p.namespace, Fields: "involvedObject.name=" + pod.Name + ",type=Warning"}
-			if events, err = kube.Events.List(ctx, p.client, query); err != nil {
+			events, err = kube.Events.List(ctx, p.client, query)
+			if err != nil {
 				return seen, err
 			}
 		}
 		seen.readContainers(pod, events)
 		if !late {
-			seen.doubtRefusals(batch)
+			seen.deferRefusals(batch)
 		}
 		seen.readSandbox(pod, events)
 		switch {
@@ -101,14 +104,14 @@ func (p *Prober) watch(ctx context.Context, pod *corev1.Pod, batch []Pull) (sigh
 	}
 }
 
-func (s *sighting) finished() bool {
+func (s *podStatus) finished() bool {
 	return s.noNetwork != "" || !slices.ContainsFunc(s.outcomes, undecided)
 }
 
-// doubtRefusals takes back, for a while, refusals of a login that is known to be good. kubelet is
+// deferRefusals sets aside, for a while, refusals of a login that is known to be good. kubelet is
 // often not yet allowed to read a secret when a new pod names it, and then pulls without it. It
 // tries again after its back-off.
-func (s *sighting) doubtRefusals(batch []Pull) {
+func (s *podStatus) deferRefusals(batch []Pull) {
 	for i, outcome := range s.outcomes {
 		if !batch[i].Accepted || !problem.Is(outcome.err(), problem.LoginRefused) {
 			continue
@@ -127,7 +130,7 @@ func acknowledged(pod *corev1.Pod) bool {
 }
 
 // readContainers matches by name: for two names of one content, the runtime may report either.
-func (s *sighting) readContainers(pod *corev1.Pod, events []corev1.Event) {
+func (s *podStatus) readContainers(pod *corev1.Pod, events []corev1.Event) {
 	for i := range s.outcomes {
 		for _, status := range pod.Status.ContainerStatuses {
 			if status.Name == containerName(i) && undecided(s.outcomes[i]) {
@@ -142,15 +145,15 @@ func outcomeOf(status corev1.ContainerStatus, events []corev1.Event) Outcome {
 	if status.State.Waiting != nil {
 		waiting = *status.State.Waiting
 	}
-	switch waiting.Reason {
-	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ImageInspectError",
-		"ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed":
+	if pull.Failed(waiting.Reason) {
 		message := pullMessage(status.Name, waiting, events)
 		// kubelet's own limit on pulls says nothing of the image, and it will try again.
 		if message == "" || strings.Contains(message, "pull QPS exceeded") {
 			return Outcome{}
 		}
-		return Outcome{Failure: pullFailed(message)}
+		return Outcome{Failure: pullFailed(message), FromRuntime: true}
+	}
+	switch waiting.Reason {
 	case "CreateContainerError", "CreateContainerConfigError", "RunContainerError":
 		// kubelet gets this far only after the pull. CRI-O stops here, and gives no imageID.
 		return Outcome{Pulled: true, ImageID: status.ImageID}
@@ -177,7 +180,7 @@ func pullMessage(container string, waiting corev1.ContainerStateWaiting, events 
 }
 
 // readSandbox looks for what keeps kubelet from pulling at all. Only events tell of it.
-func (s *sighting) readSandbox(pod *corev1.Pod, events []corev1.Event) {
+func (s *podStatus) readSandbox(pod *corev1.Pod, events []corev1.Event) {
 	if slices.ContainsFunc(s.outcomes, func(o Outcome) bool { return !undecided(o) }) {
 		return
 	}
@@ -188,10 +191,10 @@ func (s *sighting) readSandbox(pod *corev1.Pod, events []corev1.Event) {
 		}
 		failures += max(1, int(event.Count))
 		switch {
-		case aboutPause.MatchString(event.Message):
+		case pull.AboutPause(event.Message):
 			s.failNode(pauseFailed(event.Message))
 		case aboutNetwork.MatchString(event.Message) && !pod.Spec.HostNetwork && pod.Spec.OS == nil:
-			s.noNetwork = event.Message
+			s.noNetwork = redact.URLs(event.Message)
 		case failures >= sandboxTries:
 			s.failNode(sandboxFailed(event.Message))
 		default:

@@ -3,14 +3,15 @@
 package rootfs
 
 import (
-	"errors"
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/airlift/airlift/internal/problem"
 )
@@ -37,33 +38,38 @@ func Open(root string) (Tree, error) {
 // Live reports whether the tree is this machine's own.
 func (t Tree) Live() bool { return t.root == "" }
 
-// Real returns where the node's absolute name is on this machine. Links are followed as the node
+// Resolve returns where the node's absolute name is on this machine. Links are followed as the node
 // would follow them, so that one to /etc/x can't lead out of the tree into this machine's /etc.
+func (t Tree) Resolve(name string) (string, error) {
+	return securejoin.SecureJoin(cmp.Or(t.root, "/"), name)
+}
+
+// Real is Resolve for messages. A name that can't be resolved is shown as it stands.
 func (t Tree) Real(name string) string {
-	const maxLinks = 40
-	done, rest := "/", strings.Split(name, "/")
-	for links := 0; len(rest) > 0; {
-		next := path.Join(done, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(t.root + filepath.FromSlash(next))
-		if err != nil || links == maxLinks {
-			done = next
-			continue
-		}
-		links++
-		if target = filepath.ToSlash(target); path.IsAbs(target) {
-			done = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
+	resolved, err := t.Resolve(name)
+	if err != nil {
+		return filepath.Join(t.root, name)
 	}
-	return t.root + filepath.FromSlash(done)
+	return resolved
 }
 
 // Read returns a file's content.
-func (t Tree) Read(name string) ([]byte, error) { return os.ReadFile(t.Real(name)) }
+func (t Tree) Read(name string) ([]byte, error) {
+	resolved, err := t.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(resolved)
+}
 
 // Stat describes a file.
-func (t Tree) Stat(name string) (fs.FileInfo, error) { return os.Stat(t.Real(name)) }
+func (t Tree) Stat(name string) (fs.FileInfo, error) {
+	resolved, err := t.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	return os.Stat(resolved)
+}
 
 // Exists reports whether there is a file, folder or socket at name.
 func (t Tree) Exists(name string) bool {
@@ -72,13 +78,15 @@ func (t Tree) Exists(name string) bool {
 }
 
 // Missing reports whether err says that there is no such file.
-func Missing(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
+func Missing(err error) bool { return securejoin.IsNotExist(err) }
 
 // List returns the sorted names in a folder. A folder that isn't there has none.
 func (t Tree) List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(t.Real(dir))
+	resolved, err := t.Resolve(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(resolved)
 	if err != nil && !Missing(err) {
 		return nil, err
 	}

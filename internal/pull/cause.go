@@ -1,7 +1,8 @@
-package kube
+package pull
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/airlift/airlift/internal/problem"
@@ -9,7 +10,7 @@ import (
 
 // The first match wins. Runtimes wrap one failure in the words of another, as in "failed to
 // authorize: … x509: …" and "no match for platform in manifest: not found".
-var pullCauses = []struct {
+var causes = []struct {
 	cause problem.Cause
 	words *regexp.Regexp
 }{
@@ -23,16 +24,30 @@ var pullCauses = []struct {
 }
 
 // Quoted text and paths are names, and an image may be called "unauthorized".
-var pullNames = regexp.MustCompile(`\S+/[^\s/]+/\S+|"[^"\s]*"|\S+:\d+/\S+`)
+var quotedNames = regexp.MustCompile(`\S+/[^\s/]+/\S+|"[^"\s]*"|\S+:\d+/\S+`)
 
-// PullCause says why a pull failed, from the message of containerd, CRI-O or Docker as kubelet
+// Cause says why a pull failed, from the message of containerd, CRI-O or Docker as kubelet
 // repeats it in a container's status or an event. It is problem.Other if the words are unknown.
-func PullCause(message string) problem.Cause {
-	message = strings.ToLower(pullNames.ReplaceAllString(message, ""))
-	for _, rule := range pullCauses {
+func Cause(message string) problem.Cause {
+	message = strings.ToLower(quotedNames.ReplaceAllString(message, ""))
+	for _, rule := range causes {
 		if rule.words.MatchString(message) {
 			return rule.cause
 		}
 	}
 	return problem.Other
 }
+
+var pauseFailure = regexp.MustCompile(
+	`(?i)sandbox image|failed (to pull|pulling) (and unpack )?image|initializing source docker://`)
+
+// AboutPause reports whether a sandbox's error says that the pause image can't be pulled.
+func AboutPause(message string) bool { return pauseFailure.MatchString(message) }
+
+var failureReasons = []string{
+	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ImageInspectError",
+	"ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed",
+}
+
+// Failed reports whether kubelet's reason for a waiting container is a failed pull.
+func Failed(reason string) bool { return slices.Contains(failureReasons, reason) }

@@ -1,4 +1,4 @@
-package kube
+package pull
 
 import (
 	"testing"
@@ -26,7 +26,7 @@ func TestPullCause(t *testing.T) {
 		`Error response from daemon: Get "https://repo/v2/": net/http: request canceled (Client.Timeout exceeded while)`: problem.Unreachable,
 		`Back-off pulling image "repo:10000/a:v1"`:                                                                       problem.Other,
 	} {
-		if got := PullCause(message); got != want {
+		if got := Cause(message); got != want {
 			t.Errorf("%s\ngot %s, want %s", message, got, want)
 		}
 	}
