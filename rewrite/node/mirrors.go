@@ -10,13 +10,6 @@ import (
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 )
 
-// oldRegistry is one registry as config.toml described it before there was hosts.toml.
-type oldRegistry struct {
-	endpoints     []string
-	ca, cert, key string
-	skipVerify    bool
-}
-
 // migrateMirrors moves registry.mirrors and registry.configs.*.tls into hosts.toml files. containerd
 // refuses either beside config_path, and 2.x has no other place for a CA.
 func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir string) {
@@ -36,17 +29,17 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 	}
 	slices.Sort(hosts)
 	for _, host := range slices.Compact(hosts) {
-		old := readOldRegistry(config, host)
-		if len(old.endpoints) == 0 {
-			old.endpoints = readOldRegistry(config, "*").endpoints
+		old := config.OldRegistry(host)
+		if len(old.Endpoints) == 0 {
+			old.Endpoints = config.OldRegistry("*").Endpoints
 		}
 		dir := p.hostFolder(hostsDir, host)
 		if host == "*" {
 			dir = path.Join(hostsDir, "_default")
 		}
 		var doc tomledit.Doc
-		old.setTLS(&doc, nil)
-		for _, endpoint := range old.endpoints {
+		setOldTLS(&doc, nil, old)
+		for _, endpoint := range old.Endpoints {
 			if !strings.Contains(endpoint, "://") {
 				endpoint = defaultScheme(endpoint) + endpoint
 			}
@@ -56,7 +49,7 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 			if _, rest, _ := strings.Cut(endpoint, hostOf(endpoint)); strings.Trim(rest, "/") != "" {
 				doc.Set(table.Join("override_path"), tomledit.Bool(true))
 			}
-			readOldRegistry(config, hostOf(endpoint)).setTLS(&doc, table)
+			setOldTLS(&doc, table, config.OldRegistry(hostOf(endpoint)))
 		}
 		doc.AddTable(hostTable)
 		p.putTOML(nodechange.File{Path: path.Join(dir, nodeconfig.HostsFile)}, &doc)
@@ -72,27 +65,14 @@ func defaultScheme(endpoint string) string {
 	return "https://"
 }
 
-func readOldRegistry(config nodeconfig.ContainerdConfig, host string) oldRegistry {
-	get := func(key ...string) tomledit.Value {
-		value, _ := config.Get(func(k nodeconfig.Keys) tomledit.Path { return k.Registry.Join(key...) })
-		return value
+func setOldTLS(doc *tomledit.Doc, table tomledit.Path, r nodeconfig.OldRegistry) {
+	if r.CA != "" {
+		addCA(doc, table, r.CA)
 	}
-	tls := func(key string) string { return get("configs", host, "tls", key).Text() }
-	return oldRegistry{
-		endpoints: get("mirrors", host, "endpoint").Texts(),
-		ca:        tls("ca_file"), cert: tls("cert_file"), key: tls("key_file"),
-		skipVerify: tls("insecure_skip_verify") == "true",
+	if r.Cert != "" {
+		doc.Set(table.Join("client"), tomledit.Array(tomledit.Strings(r.Cert, r.Key)))
 	}
-}
-
-func (r oldRegistry) setTLS(doc *tomledit.Doc, table tomledit.Path) {
-	if r.ca != "" {
-		addCA(doc, table, r.ca)
-	}
-	if r.cert != "" {
-		doc.Set(table.Join("client"), tomledit.Array(tomledit.Strings(r.cert, r.key)))
-	}
-	if r.skipVerify {
+	if r.SkipVerify {
 		doc.Set(table.Join("skip_verify"), tomledit.Bool(true))
 	}
 }

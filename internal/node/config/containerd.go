@@ -130,26 +130,47 @@ func (c ContainerdConfig) Sandbox() (image, file string) {
 	return value.Text(), file
 }
 
+// Registry is Get for a key below the CRI's registry table.
+func (c ContainerdConfig) Registry(key ...string) (tomledit.Value, string) {
+	return c.Get(func(k Keys) tomledit.Path { return k.Registry.Join(key...) })
+}
+
 // HostsDirs returns the folders of registry.config_path.
 func (c ContainerdConfig) HostsDirs() (dirs []string, file string) {
-	value, file := c.Get(func(k Keys) tomledit.Path { return k.Registry.Join("config_path") })
+	value, file := c.Registry("config_path")
 	return strings.FieldsFunc(value.Text(), func(r rune) bool { return r == ':' }), file
+}
+
+// OldRegistry is one registry as config.toml described it before there was hosts.toml.
+type OldRegistry struct {
+	Endpoints     []string
+	CA, Cert, Key string
+	SkipVerify    bool
+}
+
+// OldRegistry returns what registry.mirrors and registry.configs say of host.
+func (c ContainerdConfig) OldRegistry(host string) OldRegistry {
+	tls := func(key string) string {
+		value, _ := c.Registry("configs", host, "tls", key)
+		return value.Text()
+	}
+	endpoints, _ := c.Registry("mirrors", host, "endpoint")
+	return OldRegistry{
+		Endpoints: endpoints.Texts(),
+		CA:        tls("ca_file"), Cert: tls("cert_file"), Key: tls("key_file"),
+		SkipVerify: tls("insecure_skip_verify") == "true",
+	}
 }
 
 // Login returns what containerd sends to host when kubelet gives it nothing.
 func (c ContainerdConfig) Login(host string) credential.Login {
-	get := func(name string) (string, string) {
-		value, file := c.Get(func(k Keys) tomledit.Path { return k.Registry.Join("configs", host, "auth", name) })
-		return value.Text(), file
+	username, file := c.Registry("configs", host, "auth", "username")
+	if username.Text() != "" {
+		password, _ := c.Registry("configs", host, "auth", "password")
+		return credential.Login{Username: username.Text(), Password: password.Text(), Origin: file}
 	}
-	var login credential.Login
-	login.Username, login.Origin = get("username")
-	if login.Username != "" {
-		login.Password, _ = get("password")
-		return login
-	}
-	encoded, file := get("auth")
-	return BasicLogin(encoded, file)
+	encoded, file := c.Registry("configs", host, "auth", "auth")
+	return BasicLogin(encoded.Text(), file)
 }
 
 // BasicLogin decodes base64 of "username:password". It gives no login for anything else.

@@ -52,14 +52,13 @@ func (c ContainerdConfig) setup(tree rootfs.Tree, host string) Setup {
 	}
 	dirs, file := c.HostsDirs()
 	if len(dirs) == 0 {
-		get := func(key ...string) tomledit.Value {
-			value, _ := c.Get(func(k Keys) tomledit.Path { return k.Registry.Join(key...) })
-			return value
-		}
+		old := c.OldRegistry(host)
 		s.TLSPlace = file
-		s.CAFiles = slices.DeleteFunc(get("configs", host, "tls", "ca_file").Texts(), func(name string) bool { return name == "" })
-		s.Unverified = get("configs", host, "tls", "insecure_skip_verify").Text() == "true"
-		s.PlainHTTP = slices.ContainsFunc(get("mirrors", host, "endpoint").Texts(), isHTTP)
+		if old.CA != "" {
+			s.CAFiles = []string{old.CA}
+		}
+		s.Unverified = old.SkipVerify
+		s.PlainHTTP = slices.ContainsFunc(old.Endpoints, isHTTP)
 		if !c.DefaultsHostsDir() {
 			return s
 		}
