@@ -34,11 +34,8 @@ func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	transfers := largestFirst(r.items, func(it *item) (blobs []lock.Blob) {
-		for _, content := range it.Image.Contents() {
-			blobs = append(blobs, content.Blobs...)
-		}
-		return slices.DeleteFunc(blobs, func(blob lock.Blob) bool { return !needed[blob.Digest] })
+	transfers := largestFirst(r.items, func(it *item) []lock.Blob {
+		return slices.DeleteFunc(it.Image.AllBlobs(), func(blob lock.Blob) bool { return !needed[blob.Digest] })
 	})
 	for _, t := range transfers {
 		r.OnBytes(0, t.blob.Size)
@@ -51,7 +48,8 @@ func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 	for _, it := range r.items {
 		for _, t := range transfers {
 			if at := slices.Index(t.items, it); at >= 0 {
-				if <-t.done; it.Err == nil {
+				<-t.done
+				if it.Err == nil {
 					it.Err = t.errs[at]
 				}
 				it.Copied = true
@@ -93,7 +91,7 @@ func (r *run) store(ctx context.Context, archive Archive, t *transfer) {
 		if stored {
 			return nil
 		}
-		err := refetching(it.from, func() error {
+		err := oci.Refetch(it.from.Registry, maxFetches, func() error {
 			body, err := meter.watch(r.openBlob(ctx, it, t.blob))
 			if err != nil {
 				return err
@@ -101,7 +99,8 @@ func (r *run) store(ctx context.Context, archive Archive, t *transfer) {
 			defer body.Close()
 			return archive.Put(t.blob, body)
 		})
-		if stored = err == nil; stored {
+		stored = err == nil
+		if stored {
 			it.locked(func() { it.Bytes += t.blob.Size })
 		}
 		return err

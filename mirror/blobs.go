@@ -14,6 +14,7 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // blobs puts each blob of a run into every repository that needs it, reading it from a source once.
@@ -174,7 +175,8 @@ func (b *blobs) place(ctx context.Context, it *item, blob lock.Blob, peers []ref
 			from = state.placed[0]
 		} else {
 			var err error
-			if from, held, err = b.holder(ctx, blob, peers); err != nil {
+			from, held, err = b.holder(ctx, blob, peers)
+			if err != nil {
 				return err
 			}
 		}
@@ -233,7 +235,7 @@ func stillDamaged(repo ref.Ref, digest string) error {
 func (b *blobs) upload(ctx context.Context, repo ref.Ref, blob lock.Blob, from ref.Ref, open func() (io.ReadCloser, error)) error {
 	kept := b.spool.hold(blob)
 	defer kept.release()
-	return refetching(from, func() error {
+	return oci.Refetch(from.Registry, maxFetches, func() error {
 		return b.target.Push.Upload(ctx, repo, blob, func(again bool) (io.ReadCloser, error) {
 			if again {
 				return kept.open(open)

@@ -46,7 +46,8 @@ func (c *cache) keep(m oci.Manifest) { c.locked(func() { c.manifests[m.Digest] =
 func (r *run) manifest(ctx context.Context, it *item, digest string) (oci.Manifest, error) {
 	var m oci.Manifest
 	var cached bool
-	if r.cache.locked(func() { m, cached = r.cache.manifests[digest] }); cached {
+	r.cache.locked(func() { m, cached = r.cache.manifests[digest] })
+	if cached {
 		return m, nil
 	}
 	return r.cache.fetches.do(it.from.WithDigest(digest), func() (m oci.Manifest, err error) {
@@ -58,7 +59,8 @@ func (r *run) manifest(ctx context.Context, it *item, digest string) (oci.Manife
 			}
 		}
 		if m.Body == nil {
-			if m, err = it.source.Manifest(ctx, it.from.WithDigest(digest)); err != nil {
+			m, err = it.source.Manifest(ctx, it.from.WithDigest(digest))
+			if err != nil {
 				return m, err
 			}
 		}
@@ -99,7 +101,7 @@ func (r *run) platform(ctx context.Context, it *item, config lock.Blob) (string,
 		data, _ = readAll(r.target.Push.Blob(ctx, it.home, config))
 	}
 	if data == nil {
-		err := refetching(it.from, func() (err error) {
+		err := oci.Refetch(it.from.Registry, maxFetches, func() (err error) {
 			data, err = readAll(it.source.Blob(ctx, it.from, config))
 			return err
 		})
@@ -132,7 +134,8 @@ func readAll(body io.ReadCloser, err error) ([]byte, error) {
 // openBlob opens one of the item's blobs at its source.
 func (r *run) openBlob(ctx context.Context, it *item, blob lock.Blob) (io.ReadCloser, error) {
 	var data []byte
-	if r.cache.locked(func() { data = r.cache.configs[blob.Digest] }); data != nil {
+	r.cache.locked(func() { data = r.cache.configs[blob.Digest] })
+	if data != nil {
 		return io.NopCloser(bytes.NewReader(data)), nil
 	}
 	body, err := it.source.Blob(ctx, it.from, blob)
@@ -140,7 +143,8 @@ func (r *run) openBlob(ctx context.Context, it *item, blob lock.Blob) (io.ReadCl
 		return body, err
 	}
 	var foreign bool
-	if it.locked(func() { foreign = it.foreign[blob.Digest] }); foreign {
+	it.locked(func() { foreign = it.foreign[blob.Digest] })
+	if foreign {
 		return nil, problem.New(problem.Unsupported, "it has a foreign layer, which %s doesn't serve", it.from.Registry).
 			Next("Such layers belong to Windows images. Leave them out with --platform linux/amd64.")
 	}

@@ -16,6 +16,9 @@ import (
 // Copy brings the mirror up to date. One image's failure is in its Result, and doesn't stop the
 // others. The error is for what stops the whole run before anything is written.
 func Copy(ctx context.Context, job Job, target Target) ([]Result, error) {
+	if target.Absent != nil { // A caller may name a bundle by Absent alone.
+		job.FromBundle = true
+	}
 	c := &copier{run: newRun(job, &target)}
 	c.blobs = newBlobs(c.run)
 	if err := c.plan(ctx); err != nil {
@@ -133,7 +136,8 @@ func (c *copier) compare(ctx context.Context, it *item) error {
 		digest := it.tagged
 		if !it.tagKnown || name != it.home {
 			var err error
-			if digest, err = c.lookUp(ctx, name); err != nil {
+			digest, err = c.lookUp(ctx, name)
+			if err != nil {
 				return err
 			}
 		}
@@ -172,7 +176,7 @@ func (c *copier) findReferrers(ctx context.Context, it *item) error {
 	// What the lock remembers may have been replaced since, so an image that is copied anew is asked anew.
 	if it.settled && (!it.needsBlobs() || c.Locked || c.NoSignatures || it.Target.Adopted) {
 		// A bundle may know signatures that this mirror lacks.
-		if !it.needsBlobs() && c.target.Absent != nil {
+		if !it.needsBlobs() && c.FromBundle {
 			return c.compareReferrers(ctx, it)
 		}
 		return nil
@@ -208,20 +212,18 @@ func (c *copier) checkAbsent(ctx context.Context) error {
 	var mu sync.Mutex
 	var missing []error
 	c.each(ctx, (*item).needsBlobs, func(ctx context.Context, it *item) error {
-		for _, content := range it.Image.Contents() {
-			for _, blob := range content.Blobs {
-				absent := c.target.Absent(blob)
-				if absent == nil {
-					continue
-				}
-				if _, held, err := c.blobs.holder(ctx, blob, it.repos); err != nil {
-					return err
-				} else if !held {
-					mu.Lock()
-					defer mu.Unlock()
-					missing = append(missing, problem.From(absent).About(it.Image.Source.String()))
-					return nil
-				}
+		for _, blob := range it.Image.AllBlobs() {
+			absent := c.target.Absent(blob)
+			if absent == nil {
+				continue
+			}
+			if _, held, err := c.blobs.holder(ctx, blob, it.repos); err != nil {
+				return err
+			} else if !held {
+				mu.Lock()
+				defer mu.Unlock()
+				missing = append(missing, problem.From(absent).About(it.Image.Source.String()))
+				return nil
 			}
 		}
 		return nil

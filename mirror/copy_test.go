@@ -316,7 +316,8 @@ func TestMirrorThatAltersManifestsIsCaught(t *testing.T) {
 	t.Parallel()
 	memory := &tr.Memory{}
 	r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if memory.ServeHTTP(w, request); request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, "/manifests/1") {
+		memory.ServeHTTP(w, request)
+		if request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, "/manifests/1") {
 			memory.Put("m/a:1", tr.Standard("another"))
 		}
 	}))

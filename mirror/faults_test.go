@@ -35,7 +35,8 @@ func afterBytes(limit int, then func(r *http.Request) bool) tr.Fault {
 		}
 		left := limit
 		next.ServeHTTP(tr.Filter(w, func(p []byte) (int, error) {
-			if left -= len(p); left < 0 {
+			left -= len(p)
+			if left < 0 {
 				_ = http.NewResponseController(w).Flush()
 				if then(r) {
 					panic(http.ErrAbortHandler)
@@ -172,7 +173,8 @@ func TestTooManyRequestsWaitsAndSaysSo(t *testing.T) {
 	r.copy()
 	r.whole()
 	r.said("waiting 1s")
-	if fired(t, &count, 2); early.Load() > 0 {
+	fired(t, &count, 2)
+	if early.Load() > 0 {
 		t.Errorf("%d requests came before Retry-After", early.Load())
 	}
 }
@@ -349,7 +351,8 @@ func TestHeadWithoutDigest(t *testing.T) {
 	var count atomic.Int64
 	bare := func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		recorded := httptest.NewRecorder()
-		if next.ServeHTTP(recorded, request); recorded.Header().Get("Docker-Content-Digest") != "" && request.Method == http.MethodHead {
+		next.ServeHTTP(recorded, request)
+		if recorded.Header().Get("Docker-Content-Digest") != "" && request.Method == http.MethodHead {
 			count.Add(1)
 		}
 		for key, values := range recorded.Header() {

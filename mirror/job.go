@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -21,6 +23,8 @@ type Job struct {
 	Previous *lock.Lock
 	// Locked takes each digest from Previous, and doesn't ask the source.
 	Locked bool
+	// FromBundle says that Source is a bundle, and Previous its lock. Setting Target.Absent implies it.
+	FromBundle bool
 	// OnTagMoved is "keep", "fail", "update" or "". Only "update" lets one source take another's tag.
 	OnTagMoved string
 	// Platforms, sorted, chooses a subset of each index.
@@ -123,7 +127,8 @@ func newRun(job Job, target *Target) *run {
 		if target != nil {
 			it.home, it.repos = target.Naming.Target(image.Source), repositories(image, target.Naming)
 			// A bundle holds such an image too, and can put it back.
-			if it.Target.Adopted = target.Naming.Holds(image.Source) && target.Absent == nil; it.Target.Adopted {
+			it.Target.Adopted = target.Naming.Holds(image.Source) && !job.FromBundle
+			if it.Target.Adopted {
 				it.from, it.source = it.home, target.Push
 			}
 		}
@@ -137,18 +142,17 @@ const imagesAtOnce = 32
 
 // each runs step on the images that haven't failed and that match, and records its error.
 func (r *run) each(ctx context.Context, match func(*item) bool, step func(context.Context, *item) error) {
-	var group sync.WaitGroup
-	slots := make(chan struct{}, imagesAtOnce)
+	var group errgroup.Group
+	group.SetLimit(imagesAtOnce)
 	for _, it := range r.items {
 		if it.Err == nil && match(it) {
-			slots <- struct{}{}
-			group.Go(func() {
-				defer func() { <-slots }()
+			group.Go(func() error {
 				it.Err = step(ctx, it)
+				return nil
 			})
 		}
 	}
-	group.Wait()
+	_ = group.Wait()
 }
 
 func every(*item) bool { return true }

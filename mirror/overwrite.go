@@ -50,7 +50,7 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 		why = name.String() + " loses " + strings.Join(slices.Compact(lost), ", ") + ", so such nodes can no longer pull it"
 	}
 	// A lock that was asked for by name overrides the policy. A bundle's doesn't.
-	strict := (c.OnTagMoved == "keep" || c.OnTagMoved == "fail") && (!c.Locked || c.target.Absent != nil)
+	strict := (c.OnTagMoved == "keep" || c.OnTagMoved == "fail") && (!c.Locked || c.FromBundle)
 	switch {
 	case strict && (origin != it.Image.Digest || len(lost) > 0):
 		return problem.New(problem.TagMoved, "%s", why).Next("Allow it with --on-tag-moved update.")

@@ -108,7 +108,8 @@ func TestPlatformsOfNestedAndAdoptedImages(t *testing.T) {
 	r.add("a:1", tr.Index(tr.Standard("inner"), tr.Single("linux/s390x", tr.Layer("s390x", 10))))
 	r.job.Platforms = []string{"linux/amd64"}
 	image := r.copy().Images[0]
-	if r.holds("a:1", image.Manifest.Digest); len(image.Children) != 1 || image.Children[0].Platform != "linux/amd64" {
+	r.holds("a:1", image.Manifest.Digest)
+	if len(image.Children) != 1 || image.Children[0].Platform != "linux/amd64" {
 		t.Errorf("the subset holds %+v", image.Children)
 	}
 	r.job.Images, r.job.Platforms = []lock.Image{{Source: ref.MustParse(r.mirror.Host + "/m/a:1")}}, []string{"linux/arm64"}

@@ -220,7 +220,9 @@ func Delete(ctx context.Context, client *registry.Client, leftovers []Leftover) 
 			continue
 		}
 		err := client.DeleteManifest(ctx, l.Name)
-		if leftovers[i].Deleted, stuck[l.Name.Path] = err == nil, err != nil; err != nil {
+		leftovers[i].Deleted = err == nil
+		if err != nil {
+			stuck[l.Name.Path] = true
 			errs = append(errs, problem.From(err).About(l.Name.String()))
 		}
 	}

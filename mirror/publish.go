@@ -26,7 +26,8 @@ func (c *copier) publish(ctx context.Context, it *item) error {
 				return err
 			}
 			err := c.blobs.place(ctx, it, blob, repos)
-			if c.Link.Release(); err != nil {
+			c.Link.Release()
+			if err != nil {
 				return err
 			}
 		}
@@ -83,7 +84,8 @@ func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest
 	}
 	name := repo.WithDigest(digest)
 	var present, known bool
-	if c.cache.locked(func() { present, known = c.cache.inMirror[name] }); !known {
+	c.cache.locked(func() { present, known = c.cache.inMirror[name] })
+	if !known {
 		_, err := c.target.Push.Resolve(ctx, name)
 		present = err == nil
 	}
@@ -102,10 +104,7 @@ func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest
 func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error {
 	for _, referrer := range it.Image.Referrers {
 		if err := c.putReferrer(ctx, it, repo, referrer); err != nil {
-			if p := problem.From(err); ctx.Err() == nil {
-				return problem.New(p.Cause, "its signatures can't be copied: %s", p.Why).Next("%s Or go without them: --no-signatures.", p.Fix)
-			}
-			return err
+			return signaturesFailed(ctx, "copied", err)
 		}
 	}
 	return nil

@@ -31,10 +31,7 @@ func (r *run) discover(ctx context.Context, it *item, source oci.Source, at ref.
 	for range maxReferrerDepth {
 		found, err := r.referrersOf(ctx, it, source, at, subjects)
 		if err != nil {
-			if p := problem.From(err); ctx.Err() == nil {
-				return problem.New(p.Cause, "its signatures can't be read: %s", p.Why).Next("%s Or go without them: --no-signatures.", p.Fix)
-			}
-			return err
+			return signaturesFailed(ctx, "read", err)
 		}
 		all, subjects = append(all, found...), nil
 		for _, referrer := range found {
@@ -46,6 +43,16 @@ func (r *run) discover(ctx context.Context, it *item, source oci.Source, at ref.
 	})
 	it.Image.Referrers, it.Image.ReferrersSkipped = slices.CompactFunc(all, sameReferrer), false
 	return nil
+}
+
+// signaturesFailed explains why signatures can't be "read" or "copied".
+func signaturesFailed(ctx context.Context, verb string, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	p := problem.From(err)
+	return problem.New(p.Cause, "its signatures can't be %s: %s", verb, p.Why).
+		Next("%s Or go without them: --no-signatures.", p.Fix)
 }
 
 func sameReferrer(a, b lock.Referrer) bool {

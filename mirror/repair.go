@@ -10,24 +10,23 @@ import (
 // inspect looks for all of an image in the mirror, and notes what is missing. A repair also hashes the blobs.
 func (c *copier) inspect(ctx context.Context, it *item) error {
 	for _, repo := range it.repos {
-		for _, content := range it.Image.Contents() {
-			for _, m := range content.Manifests() {
-				name := repo.WithDigest(m.Digest)
-				var present bool
-				if c.cache.locked(func() { present = c.cache.inMirror[name] }); !present {
-					_, err := c.target.Push.Manifest(ctx, name)
-					present = err == nil
-					c.cache.locked(func() { c.cache.inMirror[name] = present })
-				}
-				it.damaged = it.damaged || !present
+		for _, m := range it.Image.AllManifests() {
+			name := repo.WithDigest(m.Digest)
+			var present bool
+			c.cache.locked(func() { present = c.cache.inMirror[name] })
+			if !present {
+				_, err := c.target.Push.Manifest(ctx, name)
+				present = err == nil
+				c.cache.locked(func() { c.cache.inMirror[name] = present })
 			}
-			for _, blob := range content.Blobs {
-				has, err := c.blobs.has(ctx, repo, blob)
-				if err != nil {
-					return err
-				}
-				it.damaged = it.damaged || !has && (!it.Target.Adopted || !it.foreign[blob.Digest])
+			it.damaged = it.damaged || !present
+		}
+		for _, blob := range it.Image.AllBlobs() {
+			has, err := c.blobs.has(ctx, repo, blob)
+			if err != nil {
+				return err
 			}
+			it.damaged = it.damaged || !has && (!it.Target.Adopted || !it.foreign[blob.Digest])
 		}
 	}
 	return c.compareReferrers(ctx, it)

@@ -56,7 +56,8 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 		return "", err
 	}
 	if it.Was == "" && r.target != nil && !it.Target.Adopted {
-		if it.Was, err = r.mirrored(ctx, it, digest); err != nil {
+		it.Was, err = r.mirrored(ctx, it, digest)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -76,10 +77,12 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 // mirrored returns the source digest that the image's tag in the mirror stands for, or "".
 func (r *run) mirrored(ctx context.Context, it *item, current string) (string, error) {
 	var err error
-	if it.tagged, err = r.lookUp(ctx, it.home); err != nil {
+	it.tagged, err = r.lookUp(ctx, it.home)
+	if err != nil {
 		return "", err
 	}
-	if it.tagKnown = true; it.tagged == "" || it.tagged == current {
+	it.tagKnown = true
+	if it.tagged == "" || it.tagged == current {
 		return it.tagged, nil
 	}
 	m, err := r.target.Push.Manifest(ctx, it.home.WithDigest(it.tagged))
@@ -89,14 +92,16 @@ func (r *run) mirrored(ctx context.Context, it *item, current string) (string, e
 		return "", err
 	}
 	origin, _ := oci.SubsetOf(m)
-	if origin = cmp.Or(origin, it.tagged); origin == current {
+	origin = cmp.Or(origin, it.tagged)
+	if origin == current {
 		return origin, nil
 	}
 	if err := r.checkOwner(it, it.home, it.tagged); err != nil || r.OnTagMoved != "keep" {
 		return origin, err
 	}
 	// What is kept goes into the lock as this source's, so it must be.
-	if _, err = it.source.Resolve(ctx, it.from.WithDigest(origin)); problem.Is(err, problem.NotFound) {
+	_, err = it.source.Resolve(ctx, it.from.WithDigest(origin))
+	if problem.Is(err, problem.NotFound) {
 		err = problem.New(problem.TagMoved, "%s holds %s, and nothing shows that it came from this source", it.home, origin).
 			Next("Name the lock that recorded it with --lock, or replace it with --on-tag-moved update.")
 	}
@@ -114,7 +119,8 @@ func (r *run) describe(ctx context.Context, it *item) error {
 	if err != nil {
 		return err
 	}
-	if image.Content, err = r.walk(ctx, it, root); err != nil {
+	image.Content, err = r.walk(ctx, it, root)
+	if err != nil {
 		return err
 	}
 	image.Only = only
@@ -166,7 +172,8 @@ func (r *run) root(ctx context.Context, it *item, only []string) (oci.Manifest, 
 		return root, err
 	}
 	fetch := func(ctx context.Context, digest string) (oci.Manifest, error) { return r.manifest(ctx, it, digest) }
-	if root, err = oci.Subset(ctx, root, only, fetch); err == nil {
+	root, err = oci.Subset(ctx, root, only, fetch)
+	if err == nil {
 		r.cache.keep(root)
 	}
 	return root, err
@@ -189,7 +196,8 @@ func (r *run) subsetInMirror(ctx context.Context, it *item, only []string) (oci.
 func (r *run) publishable(ctx context.Context, it *item, digest string) (oci.Manifest, error) {
 	m, err := r.manifest(ctx, it, digest)
 	if problem.Is(err, problem.NotFound) && digest == it.Image.Manifest.Digest && digest != it.Image.Digest {
-		if m, err = r.root(ctx, it, it.Image.Only); err == nil && m.Digest != digest {
+		m, err = r.root(ctx, it, it.Image.Only)
+		if err == nil && m.Digest != digest {
 			err = fmt.Errorf("the subset comes out as %s, and the lock has %s", m.Digest, digest)
 		}
 	}

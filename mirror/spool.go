@@ -43,7 +43,8 @@ func (h *held) open(source func() (io.ReadCloser, error)) (io.ReadCloser, error)
 		}
 		defer body.Close()
 		to := &recordingWriter{Writer: io.NewOffsetWriter(h.file, 0)}
-		if h.filled, err = io.Copy(to, body); to.err != nil { // The disk is full.
+		h.filled, err = io.Copy(to, body)
+		if to.err != nil { // The disk is full.
 			h.release()
 			h.off = true
 			return source()
@@ -60,7 +61,8 @@ func (h *held) reserve() {
 	if h.spool.used.Add(h.size) <= spoolLimit {
 		h.file, err = os.CreateTemp(h.spool.dir, "airlift-*")
 	}
-	if h.off = h.file == nil || err != nil; h.off {
+	h.off = h.file == nil || err != nil
+	if h.off {
 		h.spool.used.Add(-h.size)
 		return
 	}

@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -12,10 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
-	"github.com/airlift/airlift/internal/registry/oci"
 )
 
 // transfer is one blob, and the images that wait for it.
@@ -75,20 +71,8 @@ func stream(ctx context.Context, link *registry.Link, transfers []*transfer, wor
 	group.Wait()
 }
 
+// maxFetches is how often a corrupt blob is read before the run gives up on it.
 const maxFetches = 4
-
-// refetching runs work again when what it read was corrupt, unless the source has said why.
-func refetching(from ref.Ref, work func() error) error {
-	for attempt := 1; ; attempt++ {
-		err := work()
-		if !errors.Is(err, oci.ErrCorrupt) || problem.From(err).Fix != "" {
-			return err
-		}
-		if attempt == maxFetches {
-			return problem.From(err).Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.", from.Registry, maxFetches)
-		}
-	}
-}
 
 // meter reports a blob's progress. Bytes that are read again don't count twice.
 type meter struct {
@@ -111,7 +95,8 @@ type meteredReader struct {
 
 func (r *meteredReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
-	if r.read += int64(n); r.read > r.meter.furthest.Load() {
+	r.read += int64(n)
+	if r.read > r.meter.furthest.Load() {
 		r.meter.report(r.read-r.meter.furthest.Swap(r.read), 0)
 	}
 	return n, err

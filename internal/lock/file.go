@@ -59,7 +59,7 @@ func Parse(data []byte, where string) (*Lock, error) {
 	if err := json.Unmarshal(data, &l); err != nil {
 		return nil, broken(err.Error())
 	}
-	if why := l.flaw(); why != "" {
+	if why := l.validate(); why != "" {
 		return nil, broken(why)
 	}
 	return &l, nil
@@ -70,7 +70,7 @@ var digestPattern = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{12
 // ValidDigest reports whether s is a digest, and so safe in a URL and in a file's name.
 func ValidDigest(s string) bool { return digestPattern.MatchString(s) }
 
-func (l *Lock) flaw() string {
+func (l *Lock) validate() string {
 	if len(l.Images) == 0 {
 		return "it lists no image"
 	}
@@ -85,13 +85,11 @@ func (l *Lock) flaw() string {
 			continue
 		}
 		valid := ValidDigest(image.Digest)
-		for _, content := range image.Contents() {
-			for _, m := range content.Manifests() {
-				valid = valid && ValidDigest(m.Digest)
-			}
-			for _, b := range content.Blobs {
-				valid = valid && ValidDigest(b.Digest) && b.Size >= 0
-			}
+		for _, m := range image.AllManifests() {
+			valid = valid && ValidDigest(m.Digest)
+		}
+		for _, b := range image.AllBlobs() {
+			valid = valid && ValidDigest(b.Digest) && b.Size >= 0
 		}
 		if !valid {
 			return image.Source.String() + " has a malformed digest or size"

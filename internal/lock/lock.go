@@ -176,5 +176,23 @@ func (i Image) Contents() []Content {
 	return all
 }
 
+// AllBlobs returns the blobs of the image and of its referrers.
+func (i Image) AllBlobs() []Blob {
+	var all []Blob
+	for _, content := range i.Contents() {
+		all = append(all, content.Blobs...)
+	}
+	return all
+}
+
+// AllManifests returns the manifests of the image and of its referrers.
+func (i Image) AllManifests() []Descriptor {
+	var all []Descriptor
+	for _, content := range i.Contents() {
+		all = append(all, content.Manifests()...)
+	}
+	return all
+}
+
 // Manifests returns the children, then the manifest itself.
 func (c Content) Manifests() []Descriptor { return append(slices.Clone(c.Children), c.Manifest) }

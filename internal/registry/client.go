@@ -10,7 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/ref"
@@ -52,9 +55,9 @@ type Client struct {
 	options Options
 	secrets secrets
 	// requests bounds the small requests in flight. Blobs are bounded by the Link.
-	requests chan struct{}
+	requests *semaphore.Weighted
 	// chunked bounds the uploads that hold a chunk in memory.
-	chunked chan struct{}
+	chunked *semaphore.Weighted
 
 	mu    sync.Mutex
 	hosts map[string]*host
@@ -79,7 +82,8 @@ func New(options Options) *Client {
 	}
 	return &Client{
 		options: options, hosts: map[string]*host{},
-		requests: make(chan struct{}, min(24, 2*options.Link.streams+2)), chunked: make(chan struct{}, 4),
+		requests: semaphore.NewWeighted(int64(min(24, 2*options.Link.streams+2))),
+		chunked:  semaphore.NewWeighted(4),
 	}
 }
 
@@ -94,20 +98,20 @@ type host struct {
 	base *url.URL
 	pace pace
 
-	// greeting lets one request go first and learn the challenge.
-	greeting sync.Mutex
+	noRanges, noReferrersAPI atomic.Bool
+
+	// pingMu lets one request go first and learn the challenge.
+	pingMu sync.Mutex
 
 	mu        sync.Mutex
-	greeted   bool
-	greetErr  error
+	pinged    bool
+	pingErr   error
 	challenge challenge
 	tokens    map[string]*token
 	// accepted holds the logins that have worked. When one of those is refused, it is short of rights.
 	accepted map[credential.Login]bool
 	// chunkSize is 0 until a whole blob in one request has been refused.
-	chunkSize      int64
-	noRanges       bool
-	noReferrersAPI bool
+	chunkSize int64
 }
 
 func (c *Client) host(name string) *host {
@@ -147,14 +151,5 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	case <-timer.C:
 		return nil
-	}
-}
-
-func acquire(ctx context.Context, slots chan struct{}) error {
-	select {
-	case slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

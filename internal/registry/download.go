@@ -26,7 +26,7 @@ func (c *Client) HasBlob(ctx context.Context, name ref.Ref, blob lock.Blob) (boo
 // Blob opens a blob of name's repository. The reader resumes after cuts and stalls, reads ahead in
 // parallel ranges when the Link has idle streams, and checks the digest.
 func (c *Client) Blob(ctx context.Context, name ref.Ref, blob lock.Blob) (io.ReadCloser, error) {
-	if err := c.greet(ctx, name.Registry); err != nil {
+	if err := c.ping(ctx, name.Registry); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -133,7 +133,8 @@ func (d *download) Read(p []byte) (int, error) {
 				d.single = d.single || float64(d.directBytes) > fastStream*d.directTime.Seconds()
 			}
 		case len(d.ahead) > 0:
-			if n, err = d.ahead[0].Read(p); errors.Is(err, io.EOF) {
+			n, err = d.ahead[0].Read(p)
+			if errors.Is(err, io.EOF) {
 				d.link.recycle(d.ahead[0].buffer)
 				d.ahead = d.ahead[1:]
 			}

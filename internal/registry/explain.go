@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -25,11 +26,10 @@ func (c *Client) explain(r request, err error) error {
 	var p *problem.Error
 	if status, ok := errors.AsType[*statusError](err); ok {
 		p = c.refusal(r, status)
-	} else if p = tlsProblem(host, err); p == nil {
-		if p = proxyProblem(host, err); p == nil {
-			p = problem.New(problem.Unreachable, "can't reach %s: %s", host, c.brief(err)).
-				Next("Check the name, the firewall, and HTTPS_PROXY and NO_PROXY. A new run copies only what is missing.")
-		}
+	} else {
+		unreachable := problem.New(problem.Unreachable, "can't reach %s: %s", host, c.summarize(err)).
+			Next("Check the name, the firewall, and HTTPS_PROXY and NO_PROXY. A new run copies only what is missing.")
+		p = cmp.Or(tlsProblem(host, err), proxyProblem(host, err), unreachable)
 	}
 	p.Err = err
 	return p
@@ -89,7 +89,7 @@ var refusals = []struct {
 }
 
 func (c *Client) refusal(r request, e *statusError) *problem.Error {
-	host, said := r.repo.Registry, c.brief(e)
+	host, said := r.repo.Registry, c.summarize(e)
 	if !e.fromRegistry && e.status != http.StatusNotFound {
 		return problem.New(problem.Unreachable, "the storage that %s redirects to answered %s", host, said).
 			Next("Allow that storage in the proxy or firewall, or ask the registry's operator.")
@@ -162,5 +162,5 @@ func (c *Client) loginRefusal(r request, e *statusError, verb string) *problem.E
 	if r.access == push && strings.Count(r.repo.Path, "/") >= 2 {
 		fix += " GitLab answers so for a name more than two levels below the project: there, use --layout flat."
 	}
-	return problem.New(problem.LoginRefused, "%s refused the %s with %s (%s)", host, verb, who, c.brief(e)).Next("%s", fix)
+	return problem.New(problem.LoginRefused, "%s refused the %s with %s (%s)", host, verb, who, c.summarize(e)).Next("%s", fix)
 }

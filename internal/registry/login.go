@@ -41,13 +41,13 @@ func (r replay) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header(r), Body: http.NoBody}, nil
 }
 
-// greet checks, once, that a registry answers, and learns how it wants logins.
-func (c *Client) greet(ctx context.Context, registry string) error {
+// ping checks, once, that a registry answers, and learns how it wants logins.
+func (c *Client) ping(ctx context.Context, registry string) error {
 	h := c.host(registry)
-	h.greeting.Lock()
-	defer h.greeting.Unlock()
-	if h.greeted {
-		return h.greetErr
+	h.pingMu.Lock()
+	defer h.pingMu.Unlock()
+	if h.pinged {
+		return h.pingErr
 	}
 	r := request{method: http.MethodGet, repo: ref.Ref{Registry: registry}}
 	err := c.retry(ctx, h, func() error {
@@ -68,14 +68,14 @@ func (c *Client) greet(ctx context.Context, registry string) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	h.greeted, h.greetErr = true, c.explain(r, err)
-	return h.greetErr
+	h.pinged, h.pingErr = true, c.explain(r, err)
+	return h.pingErr
 }
 
 // CheckLogin checks TLS and the login for HOST or HOST/PREFIX, and touches no repository. It
 // reports whether the registry asks for a login at all.
 func (c *Client) CheckLogin(ctx context.Context, root ref.Root) (asks bool, err error) {
-	if err := c.greet(ctx, root.Host()); err != nil {
+	if err := c.ping(ctx, root.Host()); err != nil {
 		return false, err
 	}
 	h := c.host(root.Host())
@@ -242,7 +242,7 @@ func isPrivate(hostname string) bool {
 	return hostname == "localhost" || err == nil && (address.IsPrivate() || address.IsLoopback())
 }
 
-func (c *Client) guestToken(ctx context.Context, registry string, header http.Header) string {
+func (c *Client) anonymousToken(ctx context.Context, registry string, header http.Header) string {
 	how := parseChallenge(header)
 	if !how.is("bearer") {
 		return ""

@@ -42,37 +42,35 @@ func (c *Client) Resolve(ctx context.Context, name ref.Ref) (string, error) {
 
 // Manifest returns a manifest, checked against its digest.
 func (c *Client) Manifest(ctx context.Context, name ref.Ref) (oci.Manifest, error) {
-	for attempt := 1; ; attempt++ {
+	var manifest oci.Manifest
+	err := oci.Refetch(name.Registry, 3, func() error {
 		answer, err := c.do(ctx, manifestRequest(http.MethodGet, name, http.StatusOK))
 		if err != nil {
-			return oci.Manifest{}, err
+			return err
 		}
 		digest := cmp.Or(name.Digest, answer.header.Get("Docker-Content-Digest"))
 		if !lock.ValidDigest(digest) {
 			digest = ""
 		}
 		contentType, _, _ := mime.ParseMediaType(answer.header.Get("Content-Type"))
-		manifest, err := oci.NewManifest(answer.body, contentType, digest)
-		if !errors.Is(err, oci.ErrCorrupt) {
-			return manifest, err
-		}
-		if attempt == 3 {
-			return manifest, problem.From(err).Next("%s, or a proxy before it, sent it damaged three times. Tell its operator.", name.Registry)
-		}
-	}
+		manifest, err = oci.NewManifest(answer.body, contentType, digest)
+		return err
+	})
+	return manifest, err
 }
 
 // PutManifest stores a manifest under name.
 func (c *Client) PutManifest(ctx context.Context, name ref.Ref, m oci.Manifest) error {
 	r := request{
 		method: http.MethodPut, repo: name, path: "manifests/" + name.Identifier(), access: push, body: m.Body,
-		header: http.Header{"Content-Type": {m.MediaType}}, patience: 3 * c.options.Timing.Stall,
+		header: http.Header{"Content-Type": {m.MediaType}}, responseTimeout: 3 * c.options.Timing.Stall,
 		expect: []int{http.StatusCreated, http.StatusOK, http.StatusAccepted},
 	}
 	var err error
 	c.Settle(ctx, func() bool {
 		_, err = c.do(ctx, r)
-		return err == nil || !strings.Contains(err.Error(), "MANIFEST_BLOB_UNKNOWN")
+		status, refused := errors.AsType[*statusError](err)
+		return !refused || !strings.Contains(status.text, "MANIFEST_BLOB_UNKNOWN")
 	})
 	if problem.Is(err, problem.Refused) && slices.ContainsFunc(m.Fields().Layers, func(layer oci.Descriptor) bool { return len(layer.URLs) > 0 }) {
 		return problem.New(problem.Unsupported, "it has foreign (Windows) layers, and %s", problem.From(err).Why).
@@ -135,7 +133,8 @@ func (c *Client) pages(ctx context.Context, r request, read func(body []byte) er
 		if next == nil {
 			return nil
 		}
-		if r.url, err = c.host(r.repo.Registry).locate(answer.url, next[1]); err != nil {
+		r.url, err = c.host(r.repo.Registry).locate(answer.url, next[1])
+		if err != nil {
 			return unusable
 		}
 	}

@@ -19,8 +19,8 @@ type pace struct {
 	down      bool
 }
 
-// turn waits until a request may go. A pause that begins during the wait sends it to the back.
-func (p *pace) turn(ctx context.Context) error {
+// wait blocks until a request may go. A pause that begins during the wait sends it to the back.
+func (p *pace) wait(ctx context.Context) error {
 	for booked := false; ; booked = true {
 		p.mu.Lock()
 		if booked && time.Now().After(p.pausedTo) {

@@ -12,8 +12,8 @@ import (
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
-// brief describes a failure in one line, with no credential, signed address or control character.
-func (c *Client) brief(err error) string {
+// summarize describes a failure in one line, with no credential, signed address or control character.
+func (c *Client) summarize(err error) string {
 	text := err.Error()
 	if status, ok := errors.AsType[*statusError](err); ok {
 		text = strings.TrimSuffix(fmt.Sprintf("%d %s", status.status, status.Error()), ": ")

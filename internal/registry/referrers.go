@@ -18,8 +18,8 @@ import (
 func (c *Client) Referrers(ctx context.Context, name ref.Ref) ([]string, error) {
 	h := c.host(name.Registry)
 	var entries []oci.Descriptor
-	var noAPI bool
-	if h.locked(func() { noAPI = h.noReferrersAPI }); !noAPI {
+	noAPI := h.noReferrersAPI.Load()
+	if !noAPI {
 		err := c.pages(ctx, request{repo: name, path: "referrers/" + name.Digest}, func(body []byte) error {
 			var page oci.Fields
 			err := json.Unmarshal(body, &page)
@@ -32,13 +32,14 @@ func (c *Client) Referrers(ctx context.Context, name ref.Ref) ([]string, error) 
 		// Registries without the API answer 404, but also 400, 401, 405 or a page of HTML. One that
 		// has it says so in JSON when only the repository is missing.
 		if status, ok := errors.AsType[*statusError](err); ok && status.status == http.StatusNotFound && !strings.Contains(status.text, "_UNKNOWN") {
-			h.locked(func() { h.noReferrersAPI = true })
+			h.noReferrersAPI.Store(true)
 		}
 		noAPI = err != nil
 	}
 	if noAPI {
 		var err error
-		if entries, err = c.fallbackReferrers(ctx, name); err != nil {
+		entries, err = c.fallbackReferrers(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}

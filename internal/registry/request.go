@@ -43,9 +43,9 @@ type request struct {
 	// stream is a body of size bytes that can be sent only once.
 	stream io.Reader
 	size   int64
-	// patience is how long the answer may take once the body is sent, if longer than a stall.
-	patience time.Duration
-	expect   []int
+	// responseTimeout is how long the answer may take once the body is sent, if longer than a stall.
+	responseTimeout time.Duration
+	expect          []int
 }
 
 // reply is a whole answer.
@@ -61,15 +61,15 @@ const maxReply = 32 << 20
 
 // do sends a small request until it gets an expected answer or a lasting failure.
 func (c *Client) do(ctx context.Context, r request) (reply, error) {
-	if err := c.greet(ctx, r.repo.Registry); err != nil {
+	if err := c.ping(ctx, r.repo.Registry); err != nil {
 		return reply{}, err
 	}
 	var answer reply
 	err := c.retry(ctx, c.host(r.repo.Registry), func() (err error) {
-		if err := acquire(ctx, c.requests); err != nil {
+		if err := c.requests.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer func() { <-c.requests }()
+		defer c.requests.Release(1)
 		answer, err = c.exchange(ctx, r)
 		return err
 	})
@@ -90,7 +90,7 @@ func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
 // open makes one attempt, logging in again if it must, and returns an expected answer unread.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	h := c.host(r.repo.Registry)
-	if err := h.pace.turn(ctx); err != nil {
+	if err := h.pace.wait(ctx); err != nil {
 		return nil, err
 	}
 	stale := ""
@@ -134,13 +134,14 @@ func (c *Client) follow(ctx context.Context, h *host, r request, authorization s
 			address += r.repo.Path + "/" + r.path
 		}
 		var err error
-		if target, err = url.Parse(address); err != nil {
+		target, err = url.Parse(address)
+		if err != nil {
 			return nil, err
 		}
 	}
-	guest := ""
+	anonymous := ""
 	for range 10 {
-		sent := guest
+		sent := anonymous
 		if h.owns(target) {
 			sent = authorization
 		}
@@ -148,9 +149,10 @@ func (c *Client) follow(ctx context.Context, h *host, r request, authorization s
 		if err != nil {
 			return nil, err
 		}
-		if response.StatusCode == http.StatusUnauthorized && !h.owns(target) && guest == "" && r.access == pull {
+		if response.StatusCode == http.StatusUnauthorized && !h.owns(target) && anonymous == "" && r.access == pull {
 			// One registry may hand over to another, which has anonymous tokens of its own.
-			if guest = c.guestToken(ctx, target.Host, response.Header); guest != "" {
+			anonymous = c.anonymousToken(ctx, target.Host, response.Header)
+			if anonymous != "" {
 				discard(response)
 				continue
 			}
@@ -163,7 +165,7 @@ func (c *Client) follow(ctx context.Context, h *host, r request, authorization s
 		if err := checkRedirect(h, r, location); err != nil {
 			return nil, err
 		}
-		target, guest = location, ""
+		target, anonymous = location, ""
 	}
 	return nil, problem.New(problem.Refused, "%s redirects in a circle", h.name).Next("Check the proxy in front of it.")
 }
@@ -198,7 +200,7 @@ func (c *Client) send(ctx context.Context, r request, target *url.URL, authoriza
 	if authorization != "" {
 		out.Header.Set("Authorization", authorization)
 	}
-	return watchdog{c, cmp.Or(r.patience, c.options.Timing.Stall)}.RoundTrip(out)
+	return watchdog{c, cmp.Or(r.responseTimeout, c.options.Timing.Stall)}.RoundTrip(out)
 }
 
 // owns reports whether an address is the registry's own.

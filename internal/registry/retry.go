@@ -81,16 +81,18 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 		if b.host.pace.throttle(delay) {
 			b.client.options.Notice(fmt.Sprintf("%s answers 429 Too Many Requests: waiting %s, then going slower", b.host.name, delay.Round(time.Second/10)))
 		}
-		if b.throttled += delay; status.retryAfter() > 0 && b.throttled < maxThrottled {
+		b.throttled += delay
+		if status.retryAfter() > 0 && b.throttled < maxThrottled {
 			return sleep(ctx, delay)
 		}
 	}
-	if b.failures++; b.failures >= b.host.pace.attempts(err) {
+	b.failures++
+	if b.failures >= b.host.pace.attempts(err) {
 		b.host.pace.gaveUp(b.began)
 		return err
 	}
 	if b.failures == 4 || errors.Is(err, errStalled) {
-		b.client.options.Notice(fmt.Sprintf("%s: %s; trying again", b.host.name, b.client.brief(err)))
+		b.client.options.Notice(fmt.Sprintf("%s: %s; trying again", b.host.name, b.client.summarize(err)))
 	}
 	return sleep(ctx, delay)
 }
@@ -128,13 +130,13 @@ func (e *statusError) retryAfter() time.Duration {
 
 var (
 	// Docker Hub sends "0;w=21600": nothing left in a window of that many seconds.
-	noneLeft   = regexp.MustCompile(`^0\s*;\s*w=\d{4,}`)
-	quotaWords = regexp.MustCompile(`(?i)pull rate limit|daily|per day|data limit`)
+	noQuotaLeft = regexp.MustCompile(`^0\s*;\s*w=\d{4,}`)
+	quotaWords  = regexp.MustCompile(`(?i)pull rate limit|daily|per day|data limit`)
 )
 
 func (e *statusError) quotaSpent() bool {
 	if wait := e.retryAfter(); wait > 0 {
 		return wait > maxRetryAfter
 	}
-	return noneLeft.MatchString(e.header.Get("RateLimit-Remaining")) || quotaWords.MatchString(e.text)
+	return noQuotaLeft.MatchString(e.header.Get("RateLimit-Remaining")) || quotaWords.MatchString(e.text)
 }

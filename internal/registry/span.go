@@ -60,12 +60,11 @@ func (s *span) connect() error {
 	return nil
 }
 
-var errAskAgain = errors.New("the storage's address expired, or it doesn't serve ranges")
+var errRetryRange = errors.New("the storage's address expired, or it doesn't serve ranges")
 
 func (s *span) attempt() error {
 	r := s.request()
-	var noRanges bool
-	if s.blob.host.locked(func() { noRanges = s.blob.host.noRanges }); noRanges {
+	if s.blob.host.noRanges.Load() {
 		r.header = nil
 	}
 	r.url = s.blob.storage.Load()
@@ -77,25 +76,26 @@ func (s *span) attempt() error {
 		case !answered || status.status != http.StatusNotImplemented && transient(err):
 			return err
 		case r.url != nil:
-			return errAskAgain
+			return errRetryRange
 		case r.header != nil && (status.status == http.StatusRequestedRangeNotSatisfiable || status.status == http.StatusNotImplemented):
-			s.blob.host.locked(func() { s.blob.host.noRanges = true })
-			return errAskAgain
+			s.blob.host.noRanges.Store(true)
+			return errRetryRange
 		}
 		return err
 	}
 	if !s.blob.host.owns(response.Request.URL) {
 		s.blob.storage.Store(response.Request.URL)
 	}
-	if s.whole = response.StatusCode == http.StatusOK; s.whole {
+	s.whole = response.StatusCode == http.StatusOK
+	if s.whole {
 		if response.ContentLength >= 0 && response.ContentLength != s.blob.Size {
 			err = oci.Corrupt(s.blob.Digest)
 		} else {
 			_, err = io.CopyN(io.Discard, response.Body, s.next)
 		}
 	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", s.next)) {
-		s.blob.host.locked(func() { s.blob.host.noRanges = true })
-		err = errAskAgain
+		s.blob.host.noRanges.Store(true)
+		err = errRetryRange
 	}
 	if err != nil {
 		_ = response.Body.Close()
@@ -111,7 +111,8 @@ func (s *span) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		n, err := s.blob.client.options.Link.read(s.ctx, s.body.Read, p[:min(int64(len(p)), s.end-s.next)])
-		if s.next += int64(n); n > 0 {
+		s.next += int64(n)
+		if n > 0 {
 			s.backoff.progressed()
 		}
 		if err != nil || s.next == s.end {

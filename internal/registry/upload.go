@@ -33,7 +33,7 @@ func (c *Client) Mount(ctx context.Context, name ref.Ref, blob lock.Blob, from r
 	answer, err := c.do(ctx, r)
 	if err == nil && answer.status == http.StatusAccepted { // It opened an ordinary upload instead.
 		u := upload{client: c, host: c.host(name.Registry), repo: name}
-		if u.moveTo(answer) == nil {
+		if u.setLocation(answer) == nil {
 			u.cancel(ctx)
 		}
 	}
@@ -82,7 +82,7 @@ func (c *Client) Upload(ctx context.Context, name ref.Ref, blob lock.Blob, open 
 			u.limitChunks(chunk)
 			continue
 		case answered && u.lost(status):
-			err = errors.New("it dropped the upload: " + c.brief(status))
+			err = errors.New("it dropped the upload: " + c.summarize(status))
 		}
 		// A proxy may cut long requests, or close on a large one without its 413 getting through.
 		if (!answered || status.status == http.StatusBadGateway || status.status == http.StatusGatewayTimeout || u.lost(status)) && b.failures >= 1 && smaller < sent {
@@ -112,7 +112,8 @@ func (u *upload) lost(e *statusError) bool {
 func (u *upload) limitChunks(size int64) {
 	var first bool
 	u.host.locked(func() {
-		if first = u.host.chunkSize == 0; first || size < u.host.chunkSize {
+		first = u.host.chunkSize == 0
+		if first || size < u.host.chunkSize {
 			u.host.chunkSize = size
 		}
 	})
@@ -127,7 +128,7 @@ func (u *upload) attempt(ctx context.Context, source io.Reader, chunk int64) err
 	if err != nil {
 		return err
 	}
-	if err := u.moveTo(answer); err != nil {
+	if err := u.setLocation(answer); err != nil {
 		return err
 	}
 	u.minChunk, _ = strconv.ParseInt(answer.header.Get("OCI-Chunk-Min-Length"), 10, 64)
@@ -154,7 +155,7 @@ func (u *upload) request(method string, expect ...int) request {
 		method: method, repo: u.repo, url: u.location, access: push, expect: expect,
 		header: http.Header{"Content-Type": {"application/octet-stream"}},
 		// Object storage moves the whole blob before the registry answers.
-		patience: 3*u.client.options.Timing.Stall + time.Duration(u.blob.Size>>20)*time.Second/10,
+		responseTimeout: 3*u.client.options.Timing.Stall + time.Duration(u.blob.Size>>20)*time.Second/10,
 	}
 }
 
@@ -167,10 +168,10 @@ func (u *upload) commitRequest() request {
 }
 
 func (u *upload) sendChunks(ctx context.Context, source io.Reader, size int64) error {
-	if err := acquire(ctx, u.client.chunked); err != nil {
+	if err := u.client.chunked.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer func() { <-u.client.chunked }()
+	defer u.client.chunked.Release(1)
 	buffer := make([]byte, size)
 	for offset := int64(0); offset < u.blob.Size; offset += size {
 		chunk := buffer[:min(size, u.blob.Size-offset)]
@@ -193,7 +194,7 @@ func (u *upload) sendChunk(ctx context.Context, offset int64, chunk []byte) erro
 		r.header.Set("Content-Range", fmt.Sprintf("%d-%d", offset, offset+int64(len(chunk))-1))
 		answer, err := u.client.exchange(ctx, r)
 		if err == nil {
-			return u.moveTo(answer)
+			return u.setLocation(answer)
 		}
 		if _, answered := errors.AsType[*statusError](err); !answered {
 			cuts++
@@ -207,7 +208,7 @@ func (u *upload) sendChunk(ctx context.Context, offset int64, chunk []byte) erro
 		progress, err := u.client.exchange(ctx, u.request(http.MethodGet, http.StatusNoContent))
 		var last int64
 		if _, scanErr := fmt.Sscanf(progress.header.Get("Range"), "0-%d", &last); err == nil && scanErr == nil {
-			if got := last + 1 - offset; last > 0 && got > 0 && got <= int64(len(chunk)) && u.moveTo(progress) == nil {
+			if got := last + 1 - offset; last > 0 && got > 0 && got <= int64(len(chunk)) && u.setLocation(progress) == nil {
 				offset, chunk, cuts = offset+got, chunk[got:], 0
 				b.progressed()
 			}
@@ -216,12 +217,13 @@ func (u *upload) sendChunk(ctx context.Context, offset int64, chunk []byte) erro
 	return nil
 }
 
-func (u *upload) moveTo(answer reply) (err error) {
+func (u *upload) setLocation(answer reply) (err error) {
 	location := answer.header.Get("Location")
 	if location == "" && u.location != nil {
 		return nil
 	}
-	if u.location, err = u.host.locate(answer.url, location); err != nil || location == "" {
+	u.location, err = u.host.locate(answer.url, location)
+	if err != nil || location == "" {
 		return problem.New(problem.Unsupported, "%s gave no address to upload to", u.host.name).Next("Check that no proxy drops the Location header.")
 	}
 	return checkRedirect(u.host, request{url: u.location}, u.location)
@@ -272,7 +274,8 @@ func (s *sourceReader) Read(p []byte) (int, error) {
 	n, err := body.Read(p)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.read += int64(n); err != nil && err != io.EOF && !s.finished {
+	s.read += int64(n)
+	if err != nil && err != io.EOF && !s.finished {
 		s.err = err
 	}
 	return n, err

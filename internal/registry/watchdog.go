@@ -15,8 +15,8 @@ var errStalled = errors.New("the connection stalled")
 // our own side doesn't count.
 type watchdog struct {
 	client *Client
-	// patience is the wait for an answer once the body is sent.
-	patience time.Duration
+	// responseTimeout is the wait for an answer once the body is sent.
+	responseTimeout time.Duration
 }
 
 func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -26,9 +26,9 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(ctx)
 	request.Header.Set("User-Agent", "airlift")
 	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = &watchedUpload{request.Body, t, stall, w.patience, request.ContentLength}
+		request.Body = &watchedUpload{request.Body, t, stall, w.responseTimeout, request.ContentLength}
 	} else {
-		t.sending(w.patience)
+		t.sending(w.responseTimeout)
 	}
 	response, err := w.client.options.Network.RoundTrip(request)
 	t.answered()
@@ -62,7 +62,8 @@ func (t *stallTimer) sending(d time.Duration) {
 	if t.done {
 		return
 	}
-	if t.timer.Stop(); d > 0 {
+	t.timer.Stop()
+	if d > 0 {
 		t.timer.Reset(d)
 	}
 }
@@ -76,19 +77,20 @@ func (t *stallTimer) answered() {
 
 type watchedUpload struct {
 	io.ReadCloser
-	timer           *stallTimer
-	stall, patience time.Duration
-	left            int64
+	timer                  *stallTimer
+	stall, responseTimeout time.Duration
+	left                   int64
 }
 
 func (u *watchedUpload) Read(p []byte) (int, error) {
 	u.timer.sending(0)
 	n, err := u.ReadCloser.Read(p)
-	if u.left -= int64(n); u.left > 0 {
+	u.left -= int64(n)
+	if u.left > 0 {
 		// The kernel takes megabytes at a time, so a slow link looks idle for a while.
 		u.timer.sending(3 * u.stall)
 	} else {
-		u.timer.sending(u.patience)
+		u.timer.sending(u.responseTimeout)
 	}
 	return n, err
 }

@@ -46,10 +46,8 @@ func Open(ctx context.Context, path string) (*Bundle, error) {
 			_ = s.Close()
 			return nil, damaged(path, "the bundle's lock has no digest for %s", image.Source)
 		}
-		for _, content := range image.Contents() {
-			for _, m := range content.Manifests() {
-				b.manifests[m.Digest] = m
-			}
+		for _, m := range image.AllManifests() {
+			b.manifests[m.Digest] = m
 		}
 	}
 	return b, nil
@@ -100,7 +98,8 @@ func (b *Bundle) readTexts(path string) error {
 	var stamp struct {
 		Version int `json:"version"`
 	}
-	if _ = json.Unmarshal(data, &stamp); stamp.Version > version {
+	_ = json.Unmarshal(data, &stamp)
+	if stamp.Version > version {
 		return problem.BadInput("the bundle has format version %d, and this airlift reads up to %d", stamp.Version, version).
 			At(path).Next("Use the airlift that saved it, or a newer one.")
 	}
@@ -114,11 +113,13 @@ func (b *Bundle) readTexts(path string) error {
 			b.Omitted[blob.Digest] = blob.Images
 		}
 	}
-	if data, err = b.read(lock.Name, maxText); err != nil {
+	data, err = b.read(lock.Name, maxText)
+	if err != nil {
 		return err
 	}
 	var lockErr error
-	if b.Lock, lockErr = lock.Parse(data, path+": "+lock.Name); errors.Is(lockErr, lock.ErrNewer) {
+	b.Lock, lockErr = lock.Parse(data, path+": "+lock.Name)
+	if errors.Is(lockErr, lock.ErrNewer) {
 		return lockErr
 	}
 	if err := b.readListed(); err != nil {
@@ -181,17 +182,16 @@ func (b *Bundle) Check(ctx context.Context) error {
 	}
 	var errs []error
 	for _, image := range b.Lock.Images {
-		var blobs []lock.Blob
-		for _, content := range image.Contents() {
-			blobs = append(blobs, content.Blobs...)
-			for _, m := range content.Manifests() {
-				blobs = append(blobs, lock.Blob{Digest: m.Digest, Size: m.Size})
-			}
+		blobs := image.AllBlobs()
+		for _, m := range image.AllManifests() {
+			blobs = append(blobs, lock.Blob{Digest: m.Digest, Size: m.Size})
 		}
 		for _, blob := range blobs {
-			if err := check(blob); ctx.Err() != nil {
+			err := check(blob)
+			if ctx.Err() != nil {
 				return ctx.Err()
-			} else if err != nil {
+			}
+			if err != nil {
 				errs = append(errs, problem.From(err).About(image.Source.String()))
 				break
 			}

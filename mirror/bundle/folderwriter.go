@@ -1,13 +1,15 @@
 package bundle
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"github.com/airlift/airlift/internal/atomicfile"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/airlift/airlift/internal/atomicfile"
 )
 
 // folderWriter fills a folder beside the final one.
@@ -54,15 +56,11 @@ func (f *folderWriter) put(e entry, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err := io.Copy(file, content); err != nil {
-		_ = file.Close()
-		return err
+	_, err = io.Copy(file, content)
+	if err == nil {
+		err = file.Sync()
 	}
-	if err := file.Sync(); err != nil {
-		_ = file.Close()
-		return err
-	}
-	return file.Close()
+	return cmp.Or(err, file.Close())
 }
 
 func (f *folderWriter) commit(context.Context) ([]string, error) {

@@ -39,7 +39,8 @@ func (p parts) each(data []byte, offset int64, do func(*os.File, []byte, int64) 
 		}
 		within := offset + int64(done) - p[i].start
 		n, err := do(p[i].File, data[done:][:min(int64(len(data)-done), p[i].size-within)], within)
-		if done += n; err != nil {
+		done += n
+		if err != nil {
 			return done, err
 		}
 	}

@@ -49,7 +49,8 @@ func openStore(ctx context.Context, name string) (store, error) {
 		err = t.checkNoOtherParts(ctx)
 	}
 	if err == nil {
-		if err = t.scan(); err != nil {
+		err = t.scan()
+		if err != nil {
 			err = blame(ctx, t, err)
 		}
 	}

@@ -100,7 +100,8 @@ func (t *tarStore) checkNoOtherParts(ctx context.Context) error {
 		if err := errors.Join(err, file.Close(), drain(ctx, ours, io.NewSectionReader(t.parts, offset, size))); err != nil {
 			return err
 		}
-		if offset += size; theirs != hex.EncodeToString(ours.Sum(nil)) {
+		offset += size
+		if theirs != hex.EncodeToString(ours.Sum(nil)) {
 			return problem.BadInput("this file and the parts beside it are different bundles").At(t.path).
 				Next("Remove the older. To read the parts, you can also name %s.", partPath(t.path, 1))
 		}

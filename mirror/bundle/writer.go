@@ -151,13 +151,11 @@ func (w *Writer) layOut(images []lock.Image, manifests []oci.Manifest) []entry {
 	}
 	blobs, small := map[string]lock.Blob{}, map[string][]byte{}
 	for _, image := range images {
-		for _, content := range image.Contents() {
-			for _, m := range content.Manifests() {
-				small[blobPath(m.Digest)] = bodies[m.Digest]
-			}
-			for _, blob := range content.Blobs {
-				blobs[blob.Digest] = blob
-			}
+		for _, m := range image.AllManifests() {
+			small[blobPath(m.Digest)] = bodies[m.Digest]
+		}
+		for _, blob := range image.AllBlobs() {
+			blobs[blob.Digest] = blob
 		}
 	}
 	head, _ := json.MarshalIndent(header{Version: version, Since: w.omit(blobs)}, "", "  ")
@@ -198,11 +196,9 @@ func (w *Writer) omit(blobs map[string]lock.Blob) *base {
 	const enough = 3
 	holders := map[string][]ref.Ref{}
 	for _, image := range w.options.Since.Images {
-		for _, content := range image.Contents() {
-			for _, blob := range content.Blobs {
-				if have := holders[blob.Digest]; len(have) < enough && !slices.Contains(have, image.Source) {
-					holders[blob.Digest] = append(have, image.Source)
-				}
+		for _, blob := range image.AllBlobs() {
+			if have := holders[blob.Digest]; len(have) < enough && !slices.Contains(have, image.Source) {
+				holders[blob.Digest] = append(have, image.Source)
 			}
 		}
 	}
@@ -232,7 +228,8 @@ type Saved struct {
 func (w *Writer) Commit(ctx context.Context) (Saved, error) {
 	saved := Saved{Lock: w.lock}
 	for _, e := range w.entries {
-		if saved.Size += e.size(); e.blob.Digest == "" {
+		saved.Size += e.size()
+		if e.blob.Digest == "" {
 			if err := w.to.put(e, bytes.NewReader(e.data)); err != nil {
 				return Saved{}, w.failed(err)
 			}

@@ -68,7 +68,8 @@ func (m *Memory) Put(name string, image Image) {
 	defer m.mu.Unlock()
 	repo := m.repo(path)
 	maps.Copy(repo.blobs, image.Blobs)
-	if repo.manifests[image.Digest] = image.Manifest; tag != "" {
+	repo.manifests[image.Digest] = image.Manifest
+	if tag != "" {
 		repo.tags[tag] = image.Digest
 	}
 }
@@ -140,7 +141,8 @@ func (m *Memory) serveUpload(w http.ResponseWriter, r *http.Request, path, id st
 	m.mu.Lock()
 	repo := m.repo(path)
 	blob, mountable := m.repo(r.URL.Query().Get("from")).blobs[r.URL.Query().Get("mount")]
-	if mountable = mountable && !m.NoMount; mountable {
+	mountable = mountable && !m.NoMount
+	if mountable {
 		repo.blobs[blob.Digest] = blob
 	} else if r.Method == http.MethodPost {
 		id = rand.Text()
@@ -168,7 +170,8 @@ func (m *Memory) serveUpload(w http.ResponseWriter, r *http.Request, path, id st
 		to = io.MultiWriter(u.sum, &u.data)
 	}
 	n, err := io.Copy(to, r.Body)
-	if u.size += n; err != nil {
+	u.size += n
+	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	w.Header().Set("Location", "/v2/"+path+"/blobs/uploads/"+id)
@@ -204,7 +207,8 @@ func (m *Memory) putManifest(w http.ResponseWriter, r *http.Request, path, id st
 			return
 		}
 	}
-	if repo.manifests[manifest.Digest] = manifest; id != manifest.Digest {
+	repo.manifests[manifest.Digest] = manifest
+	if id != manifest.Digest {
 		repo.tags[id] = manifest.Digest
 	}
 	w.Header().Set("Docker-Content-Digest", manifest.Digest)

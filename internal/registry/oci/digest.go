@@ -13,12 +13,26 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// ErrCorrupt is in the chain of every error about content that doesn't match its digest.
+// ErrCorrupt marks content that didn't match its digest, and is worth fetching again.
 var ErrCorrupt = errors.New("content doesn't match its digest")
 
 // Corrupt returns the error for content that doesn't match digest.
 func Corrupt(digest string) *problem.Error {
 	return &problem.Error{Cause: problem.Damaged, Why: "the content of " + digest + " doesn't match that digest", Err: ErrCorrupt}
+}
+
+// Refetch calls fetch again while it fails with ErrCorrupt. The error that it gives up with no longer
+// has that mark, so no caller repeats the attempts.
+func Refetch(registry string, attempts int, fetch func() error) error {
+	var err error
+	for range attempts {
+		err = fetch()
+		if !errors.Is(err, ErrCorrupt) {
+			return err
+		}
+	}
+	return problem.New(problem.Damaged, "%s", problem.From(err).Why).
+		Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.", registry, attempts)
 }
 
 // Digest returns the SHA-256 digest of data.

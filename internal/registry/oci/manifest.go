@@ -51,6 +51,9 @@ type Fields struct {
 }
 
 // Descriptor is an entry of a manifest or an index.
+//
+// The order of its fields decides the digest of each index that Subset writes, and locks record those
+// digests. The descriptors of go-containerregistry and image-spec have other orders, so neither can stand in.
 type Descriptor struct {
 	MediaType    string            `json:"mediaType"`
 	Digest       string            `json:"digest"`

@@ -36,8 +36,8 @@ func PlatformName(p *v1.Platform) string {
 }
 
 func platformMatches(want, have string) bool {
-	usual := strings.NewReplacer("/arm64/v8", "/arm64", "/amd64/v1", "/amd64")
-	return usual.Replace(want) == usual.Replace(have) || strings.HasPrefix(have, want+"/")
+	normalize := strings.NewReplacer("/arm64/v8", "/arm64", "/amd64/v1", "/amd64")
+	return normalize.Replace(want) == normalize.Replace(have) || strings.HasPrefix(have, want+"/")
 }
 
 // RequirePlatforms fails unless each wanted platform is among those that an image has.
@@ -56,7 +56,8 @@ func RequirePlatforms(wanted, have []string) error {
 func Subset(ctx context.Context, index Manifest, wanted []string, fetch Fetch) (Manifest, error) {
 	fields := index.Fields()
 	var err error
-	if fields.Manifests, err = flatten(ctx, fields.Manifests, fetch, 0); err != nil {
+	fields.Manifests, err = flatten(ctx, fields.Manifests, fetch, 0)
+	if err != nil {
 		return Manifest{}, err
 	}
 	var have []string
@@ -114,9 +115,9 @@ func flatten(ctx context.Context, entries []Descriptor, fetch Fetch, depth int) 
 
 // SubsetOf returns the digest and the platforms that Subset made m from, or "" for any other manifest.
 func SubsetOf(m Manifest) (digest string, wanted []string) {
-	notes := m.Fields().Annotations
-	if !lock.ValidDigest(notes[subsetOf]) {
+	annotations := m.Fields().Annotations
+	if !lock.ValidDigest(annotations[subsetOf]) {
 		return "", nil
 	}
-	return notes[subsetOf], strings.Split(notes[subsetPlatforms], ",")
+	return annotations[subsetOf], strings.Split(annotations[subsetPlatforms], ",")
 }

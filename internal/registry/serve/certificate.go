@@ -67,7 +67,8 @@ func (i Identity) Check(names []string) error {
 		return err
 	}
 	options := x509.VerifyOptions{Intermediates: x509.NewCertPool()}
-	if options.Roots, err = x509.SystemCertPool(); err != nil {
+	options.Roots, err = x509.SystemCertPool()
+	if err != nil {
 		options.Roots = x509.NewCertPool()
 	}
 	options.Roots.AppendCertsFromPEM(i.CA)

@@ -16,6 +16,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
 	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/ref"
@@ -56,13 +58,11 @@ func (s *Registry) Add(image lock.Image, name ref.Ref) {
 	if name.Tag != "" && repo.tags[name.Tag] == "" {
 		repo.tags[name.Tag] = image.Manifest.Digest
 	}
-	for _, content := range image.Contents() {
-		for _, m := range content.Manifests() {
-			repo.manifests[m.Digest] = true
-		}
-		for _, blob := range content.Blobs {
-			repo.blobs[blob.Digest] = true
-		}
+	for _, m := range image.AllManifests() {
+		repo.manifests[m.Digest] = true
+	}
+	for _, blob := range image.AllBlobs() {
+		repo.blobs[blob.Digest] = true
 	}
 	for _, referrer := range image.Referrers {
 		if digest := referrer.Manifest.Digest; referrer.Tag != "" {
@@ -79,19 +79,19 @@ func (s *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Docker-Distribution-API-Version", "registry/2.0")
 	m := route.FindStringSubmatch(r.URL.Path)
 	switch {
-	case !s.allowed(r):
+	case !s.authorized(r):
 		w.Header().Set("WWW-Authenticate", `Basic realm="airlift"`)
-		fail(w, http.StatusUnauthorized, "UNAUTHORIZED", "a login is required")
+		writeError(w, http.StatusUnauthorized, "UNAUTHORIZED", "a login is required")
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		fail(w, http.StatusMethodNotAllowed, "UNSUPPORTED", "this registry serves a bundle, and is read-only")
+		writeError(w, http.StatusMethodNotAllowed, "UNSUPPORTED", "this registry serves a bundle, and is read-only")
 	case r.URL.Path == "/v2/" || r.URL.Path == "/v2":
-		reply(w, http.StatusOK, struct{}{})
+		writeJSON(w, http.StatusOK, struct{}{})
 	case r.URL.Path == "/v2/_catalog":
-		reply(w, http.StatusOK, struct {
+		writeJSON(w, http.StatusOK, struct {
 			Repositories []string `json:"repositories"`
-		}{page(w, r, slices.Sorted(maps.Keys(s.repos)))})
+		}{paginate(w, r, slices.Sorted(maps.Keys(s.repos)))})
 	case m == nil || s.repos[m[1]] == nil:
-		fail(w, http.StatusNotFound, "NAME_UNKNOWN", "the bundle has no such repository")
+		writeError(w, http.StatusNotFound, "NAME_UNKNOWN", "the bundle has no such repository")
 	case m[2] == "manifests":
 		s.manifest(w, r, s.repos[m[1]], m[3])
 	case m[2] == "blobs":
@@ -99,14 +99,14 @@ func (s *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case m[2] == "referrers":
 		s.referrers(w, r, s.repos[m[1]], m[3])
 	default:
-		reply(w, http.StatusOK, struct {
+		writeJSON(w, http.StatusOK, struct {
 			Name string   `json:"name"`
 			Tags []string `json:"tags"`
-		}{m[1], page(w, r, slices.Sorted(maps.Keys(s.repos[m[1]].tags)))})
+		}{m[1], paginate(w, r, slices.Sorted(maps.Keys(s.repos[m[1]].tags)))})
 	}
 }
 
-func (s *Registry) allowed(r *http.Request) bool {
+func (s *Registry) authorized(r *http.Request) bool {
 	user, password, _ := r.BasicAuth()
 	given := credential.Login{Username: user, Password: password}
 	return s.login.IsZero() || subtle.ConstantTimeCompare([]byte(given.Basic()), []byte(s.login.Basic())) == 1
@@ -117,34 +117,34 @@ func (s *Registry) manifest(w http.ResponseWriter, r *http.Request, repo *reposi
 		id = digest
 	}
 	if !repo.manifests[id] {
-		fail(w, http.StatusNotFound, "MANIFEST_UNKNOWN", "the bundle has no such manifest")
+		writeError(w, http.StatusNotFound, "MANIFEST_UNKNOWN", "the bundle has no such manifest")
 		return
 	}
 	m, err := s.store.Manifest(r.Context(), ref.Ref{Digest: id})
 	if err != nil {
-		fail(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
+		writeError(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
 		return
 	}
-	content(w, r, m.MediaType, id, bytes.NewReader(m.Body))
+	serveContent(w, r, m.MediaType, id, bytes.NewReader(m.Body))
 }
 
 func (s *Registry) blob(w http.ResponseWriter, r *http.Request, repo *repository, digest string) {
 	if !repo.blobs[digest] {
-		fail(w, http.StatusNotFound, "BLOB_UNKNOWN", "the bundle has no such blob")
+		writeError(w, http.StatusNotFound, "BLOB_UNKNOWN", "the bundle has no such blob")
 		return
 	}
 	file, err := s.store.OpenBlob(digest)
 	if err != nil {
-		fail(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
+		writeError(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
 		return
 	}
 	defer file.Close()
-	content(w, r, "application/octet-stream", digest, file)
+	serveContent(w, r, "application/octet-stream", digest, file)
 }
 
 func (s *Registry) referrers(w http.ResponseWriter, r *http.Request, repo *repository, subject string) {
 	if !lock.ValidDigest(subject) {
-		fail(w, http.StatusBadRequest, "DIGEST_INVALID", "this is not a digest")
+		writeError(w, http.StatusBadRequest, "DIGEST_INVALID", "this is not a digest")
 		return
 	}
 	only := r.URL.Query().Get("artifactType")
@@ -155,7 +155,7 @@ func (s *Registry) referrers(w http.ResponseWriter, r *http.Request, repo *repos
 	for _, digest := range repo.referrers[subject] {
 		m, err := s.store.Manifest(r.Context(), ref.Ref{Digest: digest})
 		if err != nil {
-			fail(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
+			writeError(w, http.StatusInternalServerError, "UNKNOWN", "the bundle can't be read")
 			return
 		}
 		if entry := m.AsReferrer(); only == "" || entry.ArtifactType == only {
@@ -163,18 +163,18 @@ func (s *Registry) referrers(w http.ResponseWriter, r *http.Request, repo *repos
 		}
 	}
 	list := oci.NewIndex(entries)
-	content(w, r, list.MediaType, list.Digest, bytes.NewReader(list.Body))
+	serveContent(w, r, list.MediaType, list.Digest, bytes.NewReader(list.Body))
 }
 
-func content(w http.ResponseWriter, r *http.Request, mediaType, digest string, body io.ReadSeeker) {
+func serveContent(w http.ResponseWriter, r *http.Request, mediaType, digest string, body io.ReadSeeker) {
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Docker-Content-Digest", digest)
 	w.Header().Set("ETag", strconv.Quote(digest))
 	http.ServeContent(w, r, "", time.Time{}, body)
 }
 
-// page cuts a sorted list by the request's n and last, and links to the rest.
-func page(w http.ResponseWriter, r *http.Request, all []string) []string {
+// paginate cuts a sorted list by the request's n and last, and links to the rest.
+func paginate(w http.ResponseWriter, r *http.Request, all []string) []string {
 	rest := slices.DeleteFunc(append([]string{}, all...), func(name string) bool { return name <= r.URL.Query().Get("last") })
 	n, err := strconv.Atoi(r.URL.Query().Get("n"))
 	if err != nil || n < 0 || n >= len(rest) {
@@ -186,18 +186,14 @@ func page(w http.ResponseWriter, r *http.Request, all []string) []string {
 	return rest[:n]
 }
 
-func reply[T any](w http.ResponseWriter, status int, body T) {
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-func fail(w http.ResponseWriter, status int, code, message string) {
-	type diagnostic struct {
-		Code    string `json:"code"`
-		Message string `json:"message"`
-	}
-	reply(w, status, struct {
-		Errors []diagnostic `json:"errors"`
-	}{[]diagnostic{{code, message}}})
+func writeError(w http.ResponseWriter, status int, code, message string) {
+	writeJSON(w, status, struct {
+		Errors []transport.Diagnostic `json:"errors"`
+	}{[]transport.Diagnostic{{Code: transport.ErrorCode(code), Message: message}}})
 }
