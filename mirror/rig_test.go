@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -34,18 +33,14 @@ type rig struct {
 	login                    auth.Login
 	streams                  int
 	limit                    int64
-	stall                    time.Duration
 	caFiles                  []string
-
-	mu      sync.Mutex
-	notices []string
 }
 
 func newRig(t *testing.T, mirror http.Handler) *rig {
 	t.Helper()
 	accounts := []tr.Account{{Name: "user", Password: "right", CanPush: true}}
 	r := &rig{
-		t: t, upstream: &tr.Memory{}, images: map[string]tr.Image{}, streams: 12, stall: 20 * time.Second,
+		t: t, upstream: &tr.Memory{}, images: map[string]tr.Image{}, streams: 12,
 		login: auth.Login{Username: "user", Password: "right", Origin: "the test"}, caFiles: []string{filepath.Join(t.TempDir(), "ca.crt")},
 	}
 	r.sourceGuard = &tr.Guard{Next: r.upstream, Accounts: accounts, Tokens: true}
@@ -101,12 +96,7 @@ func (r *rig) network() *auth.Network {
 func (r *rig) client(link *registry.Link) *registry.Client {
 	return registry.New(registry.Options{
 		Network: r.network(), Login: registry.Fixed(r.login), Link: link,
-		Timing: registry.Timing{Stall: r.stall, Backoff: 2 * time.Millisecond},
-		Notice: func(text string) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.notices = append(r.notices, text)
-		},
+		Timing: registry.Timing{Backoff: 2 * time.Millisecond},
 	})
 }
 
@@ -180,15 +170,6 @@ func (r *rig) holds(path, digest string) {
 	}
 	if err != nil {
 		r.t.Fatalf("%s isn't whole: %v", path, err)
-	}
-}
-
-func (r *rig) said(words string) {
-	r.t.Helper()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !strings.Contains(strings.Join(r.notices, "\n"), words) {
-		r.t.Errorf("no notice has %q: %q", words, r.notices)
 	}
 }
 

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"fmt"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
@@ -13,26 +14,29 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// ErrCorrupt marks content that didn't match its digest, and is worth fetching again.
+// ErrCorrupt is in the chain of every error about content that doesn't match its digest.
 var ErrCorrupt = errors.New("content doesn't match its digest")
+
+// errRetryable is an ErrCorrupt that Refetch hasn't given up on yet.
+var errRetryable = fmt.Errorf("%w, and may be fetched again", ErrCorrupt)
 
 // Corrupt returns the error for content that doesn't match digest.
 func Corrupt(digest string) *problem.Error {
-	return &problem.Error{Cause: problem.Damaged, Why: "the content of " + digest + " doesn't match that digest", Err: ErrCorrupt}
+	return &problem.Error{Cause: problem.Damaged, Why: "the content of " + digest + " doesn't match that digest", Err: errRetryable}
 }
 
-// Refetch calls fetch again while it fails with ErrCorrupt. The error that it gives up with no longer
-// has that mark, so no caller repeats the attempts.
+// Refetch calls fetch again while its content is corrupt. The error that it gives up with isn't retryable.
 func Refetch(registry string, attempts int, fetch func() error) error {
 	var err error
 	for range attempts {
 		err = fetch()
-		if !errors.Is(err, ErrCorrupt) {
+		if !errors.Is(err, errRetryable) {
 			return err
 		}
 	}
-	return problem.New(problem.Damaged, "%s", problem.From(err).Why).
-		Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.", registry, attempts)
+	final := problem.From(err).Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.", registry, attempts)
+	final.Err = ErrCorrupt
+	return final
 }
 
 // Digest returns the SHA-256 digest of data.
