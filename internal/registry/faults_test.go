@@ -182,6 +182,8 @@ func TestProxyThatRefusesLargeBodies(t *testing.T) {
 func TestTokensThatExpireMidRun(t *testing.T) {
 	onBothMirrors(t, func(t *testing.T, r *rig) {
 		r.addTypical()
+		r.add("c:1", tr.Standard("c"))
+		r.add("d:1", tr.Standard("d"))
 		var expired atomic.Int64
 		expiring := func(guard *tr.Guard) tr.Fault {
 			var count atomic.Int64

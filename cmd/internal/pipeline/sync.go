@@ -93,6 +93,7 @@ func (r *Run) fill(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 			return nil, err
 		}
 		job.Source, job.Previous, job.Locked, job.Platforms, job.RefreshSignatures = limited{from, r.link}, from.Lock, true, nil, false
+		job.FromBundle = true
 		target.Elsewhere, target.Absent = from.Omitted, from.Absent
 	}
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, previous)) }

@@ -1,11 +1,11 @@
 package oci
 
 import (
-	"fmt"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"hash"
 	"io"
 	"strings"

@@ -124,7 +124,7 @@ func TestRefetchRepeatsOnlyWhatIsCorrupt(t *testing.T) {
 			return c.err
 		})
 		if calls != c.calls || errors.Is(err, oci.ErrCorrupt) != errors.Is(c.err, oci.ErrCorrupt) ||
- problem.Is(err, problem.Damaged) != (c.err != nil) {
+			problem.Is(err, problem.Damaged) != (c.err != nil) {
 			t.Errorf("%v: %d calls gave %v, want %d calls", c.err, calls, err, c.calls)
 		}
 	}
