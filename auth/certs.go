@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
 // readCA returns a file's certificates as PEM, and nothing else: a key kept beside them must not
@@ -27,8 +28,7 @@ func readCA(file string) ([]byte, error) {
 		}
 	}
 	add(data) // Windows exports DER.
-	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(charset.Decode(data)); block != nil; block, rest = pem.Decode(rest) {
 		add(block.Bytes)
 	}
 	if len(certs) == 0 {

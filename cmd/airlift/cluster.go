@@ -62,7 +62,7 @@ func checkCluster(ctx context.Context, c *call) error {
 }
 
 // verifyCluster has every node pull every image, and prints nodes against images.
-func verifyCluster(ctx context.Context, c *call, site *pipeline.Site) error {
+func verifyCluster(ctx context.Context, c *call, out *pipeline.Output) error {
 	options, err := c.probeOptions()
 	if err != nil {
 		return err
@@ -71,13 +71,13 @@ func verifyCluster(ctx context.Context, c *call, site *pipeline.Site) error {
 	if err != nil {
 		return err
 	}
-	options.TestLogin = site.TestLogin
+	options.TestLogin = out.TestLogin
 	options.Progress = func(node verify.NodeReport, done, total int) {
 		c.note("  %s: %d of %d pulled (node %d of %d)", node.Name, countPulls(verify.Passed, node),
 			len(node.Pulls)-countPulls(verify.Skipped, node), done, total)
 	}
 	c.note("Having the nodes of %s pull, with probes in %s", client.Server(), options.Namespace)
-	result, err := verify.Cluster(ctx, client, site.Lock, options)
+	result, err := verify.Cluster(ctx, client, out.Lock, options)
 	if err != nil {
 		return err
 	}
@@ -95,18 +95,18 @@ func verifyCluster(ctx context.Context, c *call, site *pipeline.Site) error {
 	return errors.Join(errs...)
 }
 
-// applySecrets applies site.Access.Login as the secret of site.Lock.Mirror, in its SecretNamespaces.
+// applySecrets applies out.Access.Login as the secret of out.Lock.Mirror, in its SecretNamespaces.
 // It is called only when there is a login and a secret's name.
-func applySecrets(ctx context.Context, c *call, site *pipeline.Site) error {
+func applySecrets(ctx context.Context, c *call, out *pipeline.Output) error {
 	client, err := c.connectCluster()
 	if err != nil {
 		return err
 	}
-	done, err := verify.ApplySecrets(ctx, client, site.Lock.Mirror, site.Access.Login)
+	done, err := verify.ApplySecrets(ctx, client, out.Lock.Mirror, out.Access.Login)
 	report(c, "appliedSecrets", append([]string{}, done...))
 	if len(done) > 0 {
 		c.changed = true
-		c.say("Applied the secret %s in %s.", site.Lock.Mirror.SecretName, strings.Join(done, ", "))
+		c.say("Applied the secret %s in %s.", out.Lock.Mirror.SecretName, strings.Join(done, ", "))
 	}
 	return err
 }

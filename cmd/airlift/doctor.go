@@ -72,7 +72,7 @@ func doctorOptions(ctx context.Context, c *call) (o doctor.Options, err error) {
 	if o.NodeIPs, err = parseNodeIPs(c.cli.StringSlice("node-ip")); err != nil {
 		return o, err
 	}
-	if !c.hasInputs() && o.PodNetworkCIDR == "" && !o.Node && !c.config.Cluster {
+	if !c.config.HasInputs() && o.PodNetworkCIDR == "" && !o.Node && !c.config.Cluster {
 		return o, problem.BadInput("there is nothing to check").
 			Next("Name the inputs of the install, or pass --node or --cluster. See `airlift doctor --help`.")
 	}
@@ -81,10 +81,11 @@ func doctorOptions(ctx context.Context, c *call) (o doctor.Options, err error) {
 			return o, err
 		}
 	}
-	if c.hasInputs() {
+	if c.config.HasInputs() {
 		// airlift.yaml may name inputs that an offline node can't fetch, and those weren't asked about.
 		incidental := (o.Node || c.config.Cluster) && !slices.ContainsFunc(inputSettings, c.cli.IsSet)
-		if o.Inventory, err = c.gather(ctx); err != nil && incidental {
+		o.Inventory, err = c.gather(ctx)
+		if err != nil && incidental {
 			c.warn(problem.Warning{Where: c.configFile, Why: "its inputs are left out: " + problem.From(err).Why})
 		} else if err != nil {
 			return o, err
@@ -110,14 +111,14 @@ func addMirror(c *call, o *doctor.Options) error {
 	if err != nil {
 		return err
 	}
-	site, err := c.openSite()
+	out, err := c.openOutput()
 	if err != nil && l.Mirror != nil {
 		c.warn(problem.Warning{Why: "the mirror's CA and login are left out: " + problem.From(err).Why, Fix: problem.From(err).Fix})
 		o.Lock = l
 		return nil
 	}
 	if err == nil {
-		o.Lock, o.Access, o.TestLogin = site.Lock, site.Access, site.TestLogin
+		o.Lock, o.Access, o.TestLogin = out.Lock, out.Access, out.TestLogin
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/problem"
 )
 
@@ -116,7 +117,7 @@ func (c *call) readConfig(parsed *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.config.Out = cmp.Or(c.config.Out, filepath.Join(filepath.Dir(c.configFile), defaultDir))
+	c.config.Out = cmp.Or(c.config.Out, filepath.Join(filepath.Dir(c.configFile), outdir.Default))
 	return nil
 }
 

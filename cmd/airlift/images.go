@@ -49,7 +49,7 @@ func runImages(ctx context.Context, c *call) error {
 
 func imagesInventory(ctx context.Context, c *call) (*inventory.Inventory, error) {
 	// A bundle that only airlift.yaml names is where `save` will write.
-	if !c.cli.IsSet("bundle") && (c.hasInputs() || c.config.Bundle == "") {
+	if !c.cli.IsSet("bundle") && (c.config.HasInputs() || c.config.Bundle == "") {
 		return c.gather(ctx)
 	}
 	if slices.ContainsFunc([]string{"file", "image", "kubernetes-version", "calico"}, c.cli.IsSet) {

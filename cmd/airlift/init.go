@@ -21,7 +21,7 @@ func (c *call) initCommand() *cli.Command {
 		Category:  setupCommands,
 		Usage:     "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
 		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
-		Flags: append(c.settingFlags(inputSettings, fillSettings, sourceSettings, []string{"bundle", "split", "since"}),
+		Flags: append(c.settingFlags(inputSettings, syncSettings, sourceSettings, []string{"bundle", "split", "since"}),
 			&cli.StringFlag{Name: "config", Usage: "write `FILE`, or with - print it (default: airlift.yaml)"},
 			&cli.BoolFlag{Name: "force", Usage: "replace the file if it exists"},
 			&cli.BoolFlag{Name: "schema", Usage: "print the file's JSON Schema instead"},
@@ -56,7 +56,7 @@ func runInit(_ context.Context, c *call) error {
 		return problem.New(problem.Other, "can't write the config: %v", err)
 	}
 	report(c, "file", file)
-	if !c.hasInputs() || c.config.To == "" && c.config.Bundle == "" {
+	if !c.config.HasInputs() || c.config.To == "" && c.config.Bundle == "" {
 		c.say("Wrote %s. It needs inputs and `to` before `airlift sync` can run it.", file)
 	} else if file == config.DefaultFile {
 		c.say("Wrote %s. `airlift sync` now runs this job.", file)

@@ -12,14 +12,16 @@ import (
 	"github.com/airlift/airlift/verify/doctor"
 )
 
-// newRun checks the settings, and connects the stages to the terminal.
-func (c *call) newRun() (*pipeline.Run, error) {
-	return pipeline.New(pipeline.Options{
+// options connects the stages to the settings and to the terminal.
+func (c *call) options() pipeline.Options {
+	return pipeline.Options{
 		Config: c.config, ConfigFile: c.configFile, Dir: c.dir(), LockFile: c.lockFile(), Stdin: c.stdin, Events: c.events(),
-	})
+	}
 }
 
-func (c *call) hasInputs() bool { return pipeline.HasInputs(c.config) }
+func (c *call) newRun() (*pipeline.Run, error) { return pipeline.New(c.options()) }
+
+func (c *call) notice(text string) { c.note("  %s", text) }
 
 // gather reads the inputs, for a command that does nothing else with the network.
 func (c *call) gather(ctx context.Context) (*inventory.Inventory, error) {

@@ -13,14 +13,15 @@ func (c *call) loadCommand() *cli.Command {
 		Usage:       "copy a bundle's images to the mirror, and write the output folder",
 		Description: "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
 		UsageText:   "airlift load --bundle site.tar --to repo:10000/k8s",
-		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved"}, fillSettings), checkFlag()),
+		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved"}, syncSettings), checkFlag()),
 		Before:      c.readConfig,
 		Action:      c.action(runLoad),
 	}
 }
 
 func runLoad(ctx context.Context, c *call) error {
-	run, err := c.startFilling(ctx)
+	c.config.Locked = false // The bundle's own lock takes that place.
+	run, err := c.startSync(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,5 +32,5 @@ func runLoad(ctx context.Context, c *call) error {
 	defer b.Close()
 	c.preflight(inv)
 	outcome, err := run.Load(ctx, b, inv, c.cli.Bool("check"))
-	return c.endFilling(ctx, outcome, err)
+	return c.endSync(ctx, outcome, err)
 }

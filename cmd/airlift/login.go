@@ -15,6 +15,7 @@ import (
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
 func (c *call) loginCommand() *cli.Command {
@@ -93,7 +94,7 @@ func (c *call) askLogin(ctx context.Context) (auth.Login, error) {
 	if c.cli.Bool("password-stdin") {
 		var data []byte
 		data, err = io.ReadAll(io.LimitReader(c.stdin, 1<<20))
-		login.Password = strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(string(data), "\ufeff"), "\n"), "\r")
+		login.Password = strings.TrimSuffix(strings.TrimSuffix(string(charset.Decode(data)), "\n"), "\r")
 	} else if isFile && term.IsTerminal(int(keyboard.Fd())) {
 		err = c.prompt(ctx, keyboard, &login)
 	}

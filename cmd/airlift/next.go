@@ -6,44 +6,52 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
+// progress says which steps a run has taken itself.
+type progress struct {
+	// copied is set if the images are in the mirror, node if this node was set up, and cluster if
+	// the secrets were applied.
+	copied, node, cluster bool
+}
+
 // printNext prints the commands that remain, ready to paste, in an order that works.
-func (c *call) printNext(outcome *pipeline.Outcome) {
-	steps := c.nextSteps(outcome)
+func (c *call) printNext(outcome *pipeline.Outcome, done progress) {
+	steps := c.nextSteps(outcome, done)
 	report(c, "next", slices.DeleteFunc(append([]string{}, steps...), func(step string) bool { return strings.HasPrefix(step, "#") }))
 	if len(steps) > 0 {
 		c.say("\nNext:\n  %s", strings.Join(steps, "\n  "))
 	}
 }
 
-func (c *call) nextSteps(outcome *pipeline.Outcome) (steps []string) {
-	site := outcome.Site
-	inFolder := func(name string) string { return shell.Path(filepath.Join(site.Dir, name)) }
+func (c *call) nextSteps(outcome *pipeline.Outcome, done progress) (steps []string) {
+	out := outcome.Output
+	inFolder := func(name string) string { return shell.Path(filepath.Join(out.Dir, name)) }
 	own := ""
-	if filepath.Clean(site.Dir) != defaultDir {
-		own += " --dir " + shell.Path(site.Dir)
+	if filepath.Clean(out.Dir) != outdir.Default {
+		own += " --dir " + shell.Path(out.Dir)
 	}
 	if c.config.Lock != "" {
-		own += " --lock " + shell.Path(c.config.Lock)
+		own += " --lock " + shell.Path(outcome.LockFile)
 	}
-	mirror, versions := site.Lock.Mirror, site.Lock.Kubernetes
-	if c.name == "rewrite" {
+	mirror, versions := out.Lock.Mirror, out.Lock.Kubernetes
+	if !done.copied {
 		steps = append(steps, "# `rewrite` copies no image. Once the mirror is filled, check it:", "airlift verify"+own)
 	}
-	withheld := site.Access.Login.IsZero() && mirror.SecretName != ""
+	withheld := out.Access.Login.IsZero() && mirror.SecretName != ""
 	if withheld {
 		steps = append(steps, "# No login was written. Unless it is managed elsewhere, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD:", "airlift secrets"+own)
 	}
-	if !c.config.Node {
+	if !done.node {
 		steps = append(steps, "# On each node, as root, with a copy of the folder:", "airlift node install"+own)
 	}
 	var static []string
-	for _, output := range outcome.Outputs {
-		if strings.HasPrefix(output.Path, "static-pods/") {
+	for _, output := range outcome.Files {
+		if output.Kind == inventory.StaticPod {
 			static = append(static, "install -D -m 600 "+inFolder(output.Path)+" "+shell.Quote("/etc/kubernetes/manifests/"+path.Base(output.Path)))
 		}
 	}
@@ -53,8 +61,8 @@ func (c *call) nextSteps(outcome *pipeline.Outcome) (steps []string) {
 	if len(versions) > 1 {
 		steps = append(steps, "# To upgrade a running cluster, use `kubeadm upgrade apply "+versions[len(versions)-1]+"` in place of `kubeadm init`.")
 	}
-	if len(versions) > 0 && !c.config.Cluster {
-		steps = append(steps, "# On the first control-plane node:", "kubeadm init --config "+inFolder("kubeadm.yaml"), "export KUBECONFIG=/etc/kubernetes/admin.conf")
+	if len(versions) > 0 && !done.cluster {
+		steps = append(steps, "# On the first control-plane node:", "kubeadm init --config "+inFolder(outdir.Kubeadm), "export KUBECONFIG=/etc/kubernetes/admin.conf")
 	} else {
 		steps = append(steps, "# With the cluster's kubeconfig:")
 	}
@@ -67,11 +75,11 @@ func (c *call) nextSteps(outcome *pipeline.Outcome) (steps []string) {
 	}
 	if withheld && len(mirror.SecretNamespaces) > 0 {
 		steps = append(steps, "airlift secrets --cluster"+own+cluster)
-	} else if hasSecrets(site) && !c.config.Cluster {
-		steps = append(steps, "kubectl"+cluster+" apply --server-side --field-manager airlift-secrets -f "+inFolder("secrets"))
+	} else if out.HasSecrets() && !done.cluster {
+		steps = append(steps, "kubectl"+cluster+" apply --server-side --field-manager airlift-secrets -f "+inFolder(outdir.Secrets))
 	}
-	for _, output := range outcome.Outputs {
-		if strings.HasPrefix(output.Path, "manifests/") {
+	for _, output := range outcome.Files {
+		if output.Kind == inventory.Manifest {
 			steps = append(steps, applySteps("kubectl"+cluster, output, inFolder(output.Path))...)
 		}
 	}

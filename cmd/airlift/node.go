@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/rewrite/node"
@@ -113,50 +114,51 @@ func checkRoot(c *call) error {
 }
 
 func runNodeInstall(ctx context.Context, c *call) error {
-	site, err := c.openSite()
+	out, err := c.openOutput()
 	if err := errors.Join(checkRoot(c), err); err != nil {
 		return err
 	}
 	options := nodeOptions(c)
-	if site.Fresh {
-		warnings, err := site.TestAccess(ctx)
-		if c.warn(warnings...); err != nil {
+	if out.Fresh {
+		warnings, err := out.TestAccess(ctx)
+		c.warn(warnings...)
+		if err != nil {
 			return err
 		}
 	} else {
 		// The folder's login was tested when it was written, but a copy from before a rotation must
 		// not undo that rotation. Only a refusal counts, since an install needs no network.
 		options.TestLogin = func(ctx context.Context) error {
-			if _, err := site.TestAccess(ctx); problem.Is(err, problem.LoginRefused) {
+			if _, err := out.TestAccess(ctx); problem.Is(err, problem.LoginRefused) {
 				return err
 			}
 			return nil
 		}
 	}
-	return installNodeWith(ctx, c, site, options)
+	return installNodeWith(ctx, c, out, options)
 }
 
 // installNode is what `sync --node` calls, with the default options.
-func installNode(ctx context.Context, c *call, site *pipeline.Site) error {
+func installNode(ctx context.Context, c *call, out *pipeline.Output) error {
 	if err := checkRoot(c); err != nil {
 		return err
 	}
-	return installNodeWith(ctx, c, site, node.Options{})
+	return installNodeWith(ctx, c, out, node.Options{})
 }
 
-func installNodeWith(ctx context.Context, c *call, site *pipeline.Site, options node.Options) error {
-	config := filepath.Join(site.Dir, "kubeadm.yaml")
+func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options node.Options) error {
+	config := filepath.Join(out.Dir, outdir.Kubeadm)
 	if _, err := os.Stat(config); err == nil {
 		options.KubeadmConfig = config
 	}
-	result, err := node.Install(ctx, node.Settings{Lock: site.Lock, Access: site.Access}, options)
+	result, err := node.Install(ctx, node.Settings{Lock: out.Lock, Access: out.Access}, options)
 	if err != nil {
 		return err
 	}
 	c.warn(result.Warnings...)
-	mirror := site.Lock.Mirror
-	if site.Access.Login.IsZero() {
-		c.warn(problem.Warning{Where: site.Dir, Why: "there is no pull login here, so the node gets none; that works only if the mirror allows anonymous pulls",
+	mirror := out.Lock.Mirror
+	if out.Access.Login.IsZero() {
+		c.warn(problem.Warning{Where: out.Dir, Why: "there is no pull login here, so the node gets none; that works only if the mirror allows anonymous pulls",
 			Fix: "If it doesn't, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, and run this again."})
 	}
 	printNodeResult(c, result, options)
@@ -172,7 +174,7 @@ func installNodeWith(ctx context.Context, c *call, site *pipeline.Site, options 
 	}
 	c.say("`airlift node check` tests the pulls, and `airlift node uninstall` restores the earlier files from %s.", result.Backup)
 	c.say("Run `airlift node install` again after `kubeadm reset`, which deletes kubelet's login.")
-	c.say("A node that joins needs airlift, a copy of %s and this command before `kubeadm join`.", site.Dir)
+	c.say("A node that joins needs airlift, a copy of %s and this command before `kubeadm join`.", out.Dir)
 	return nil
 }
 

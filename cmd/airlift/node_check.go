@@ -21,14 +21,14 @@ type nodePull struct {
 }
 
 func runNodeCheck(ctx context.Context, c *call) error {
-	site, err := c.openSite()
+	out, err := c.openOutput()
 	if err := errors.Join(checkRoot(c), err); err != nil {
 		return err
 	}
 	summary := nodeCheckReport{Pulls: []nodePull{}}
 	var failures []error
 	var pulled int
-	result, err := node.Check(ctx, node.Settings{Lock: site.Lock, Access: site.Access}, nodeOptions(c), func(pull node.Pull) {
+	result, err := node.Check(ctx, node.Settings{Lock: out.Lock, Access: out.Access}, nodeOptions(c), func(pull node.Pull) {
 		entry := nodePull{Image: pull.Image, Status: "ok"}
 		switch {
 		case pull.Failure != nil:

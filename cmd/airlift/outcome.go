@@ -18,7 +18,8 @@ type tally struct {
 
 func tallyOf(outcome *pipeline.Outcome) (t tally) {
 	for _, image := range outcome.Images {
-		switch t.Bytes += image.Bytes; {
+		t.Bytes += image.Bytes
+		switch {
 		case image.Status == pipeline.StatusFailed:
 			t.Failed++
 		case image.Status == pipeline.StatusGone:
@@ -76,13 +77,13 @@ func (c *call) printOutcome(outcome *pipeline.Outcome) {
 
 func (c *call) printFolder(outcome *pipeline.Outcome) {
 	var files []string
-	for _, output := range outcome.Outputs {
+	for _, output := range outcome.Files {
 		files = append(files, output.Path)
 	}
 	report(c, "output", struct {
 		Dir   string   `json:"dir"`
 		Lock  string   `json:"lock"`
 		Files []string `json:"files"`
-	}{c.dir(), c.lockFile(), append([]string{}, files...)})
-	c.say("Wrote %s%c for %s.", filepath.Clean(c.dir()), filepath.Separator, outcome.Site.Lock.Mirror.PullFrom)
+	}{c.dir(), outcome.LockFile, append([]string{}, files...)})
+	c.say("Wrote %s%c for %s.", filepath.Clean(c.dir()), filepath.Separator, outcome.Output.Lock.Mirror.PullFrom)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/units"
@@ -39,37 +40,39 @@ func runRewrite(ctx context.Context, c *call) error {
 	if filter {
 		c.config.Out = ""
 	}
-	run, err := c.newRun()
+	options := c.options()
+	options.RangesFromLock = c.config.Pin // It pins offline.
+	run, err := pipeline.New(options)
 	if err == nil {
 		err = run.RequireMirror()
 	}
 	if err != nil {
 		return err
 	}
-	run.RangesFromLock = c.config.Pin // It pins offline.
 	inv, err := run.Gather(ctx)
 	if err != nil {
 		return err
 	}
-	outcome, err := run.Rewrite(inv, !filter)
+	if filter {
+		files, err := run.Filter(inv)
+		if err != nil {
+			return err
+		}
+		return c.printManifests(files)
+	}
+	outcome, err := run.Rewrite(inv)
 	if err != nil {
 		return err
 	}
-	if filter {
-		return c.printManifests(outcome.Outputs)
-	}
-	if run.LockFile != c.lockFile() { // The folder got a lock of its own.
-		c.config.Lock = run.LockFile
-	}
-	c.say("Rewrote %s in %s.", units.Count(len(inv.Images), "image"), units.Count(len(outcome.Outputs), "file"))
+	c.say("Rewrote %s in %s.", units.Count(len(inv.Images), "image"), units.Count(len(outcome.Files), "file"))
 	c.printFolder(outcome)
-	c.printNext(outcome)
+	c.printNext(outcome, progress{})
 	return nil
 }
 
 // printManifests prints one file as it is, and several as one stream.
 func (c *call) printManifests(outputs []inventory.Output) error {
-	if at := slices.IndexFunc(outputs, func(o inventory.Output) bool { return o.Path == "kubeadm.yaml" }); at >= 0 && len(outputs) > 1 {
+	if at := slices.IndexFunc(outputs, func(o inventory.Output) bool { return o.Kind == inventory.KubeadmConfig }); at >= 0 && len(outputs) > 1 {
 		outputs = slices.Delete(outputs, at, at+1)
 		c.warn(problem.Warning{Why: "the kubeadm config isn't printed among manifests, since kubectl would refuse it", Fix: "Rewrite it alone, or to a folder."})
 	}
@@ -84,7 +87,8 @@ func (c *call) printManifests(outputs []inventory.Output) error {
 			if !bytes.HasPrefix(data, []byte("---")) {
 				stream = append(stream, "---\n"...)
 			}
-			if stream = append(stream, data...); !bytes.HasSuffix(data, []byte("\n")) {
+			stream = append(stream, data...)
+			if !bytes.HasSuffix(data, []byte("\n")) {
 				stream = append(stream, '\n')
 			}
 		}

@@ -33,7 +33,9 @@ func runSave(ctx context.Context, c *call) error {
 	if c.config.Lock == "" && c.config.Bundle != "" {
 		c.config.Lock = pipeline.BundleLock(c.config.Bundle)
 	}
-	run, err := c.newRun()
+	options := c.options()
+	options.ForAnyMirror = true
+	run, err := pipeline.New(options)
 	if err == nil {
 		err = errors.Join(run.RequireBundle(), c.checkSummary())
 	}
@@ -57,12 +59,12 @@ func runSave(ctx context.Context, c *call) error {
 		Files []string `json:"files"`
 		Size  int64    `json:"size"`
 		Lock  string   `json:"lock"`
-	}{saved.Files, saved.Size, run.LockFile})
+	}{saved.Files, saved.Size, outcome.LockFile})
 	c.say("Saved %s (%s). Carry across, with airlift itself:", units.Count(len(inv.Images), "image"), units.Size(saved.Size))
 	for _, file := range saved.Files {
 		c.say("  %s", file)
 	}
 	c.say("Keep %s here, for a later --since.\n\nNext:\n  # On the far side, with your registry's name:\n  airlift load --bundle %s --to REGISTRY",
-		run.LockFile, shell.Path(c.config.Bundle))
+		outcome.LockFile, shell.Path(c.config.Bundle))
 	return c.summarize(outcome, nil)
 }

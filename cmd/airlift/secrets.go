@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
@@ -29,31 +30,31 @@ func (c *call) secretsCommand() *cli.Command {
 }
 
 func runSecrets(ctx context.Context, c *call) error {
-	site, err := c.openSite()
+	out, err := c.openOutput()
 	if err == nil && c.config.Cluster {
 		err = checkCluster(ctx, c)
 	}
 	if err == nil {
-		err = site.Renew(ctx, c.cli.StringSlice("namespace"), c.warn)
+		err = out.Renew(ctx, c.cli.StringSlice("namespace"))
 	}
 	if err != nil {
 		return err
 	}
 	c.changed = true
-	mirror := site.Lock.Mirror
-	if !hasSecrets(site) {
+	mirror := out.Lock.Mirror
+	if !out.HasSecrets() {
 		report(c, "namespaces", []string{})
-		c.say("Wrote %s. No pull secret is needed.", filepath.Join(site.Dir, "node"))
+		c.say("Wrote %s. No pull secret is needed.", filepath.Join(out.Dir, outdir.Node))
 		return nil
 	}
 	report(c, "namespaces", mirror.SecretNamespaces)
-	c.say("The login of %s can pull. Wrote node/ and secrets/ in %s, for: %s.", site.Access.Login.Username, site.Dir, strings.Join(mirror.SecretNamespaces, ", "))
+	c.say("The login of %s can pull. Wrote node/ and secrets/ in %s, for: %s.", out.Access.Login.Username, out.Dir, strings.Join(mirror.SecretNamespaces, ", "))
 	if c.config.Cluster {
-		err = applySecrets(ctx, c, site)
+		err = applySecrets(ctx, c, out)
 	} else {
-		c.say("Apply them with: kubectl apply --server-side --field-manager airlift-secrets -f %s", shell.Path(filepath.Join(site.Dir, "secrets")))
+		c.say("Apply them with: kubectl apply --server-side --field-manager airlift-secrets -f %s", shell.Path(filepath.Join(out.Dir, outdir.Secrets)))
 	}
-	if site.Fresh && err == nil {
+	if out.Fresh && err == nil {
 		c.say("Nodes have their own copy of the login: run `airlift node install` on each.")
 	}
 	return err

@@ -28,7 +28,6 @@ func runServe(ctx context.Context, c *call) error {
 	if c.config.Listen == "" {
 		return c.usageError("no address is named: pass --listen, such as --listen :5000")
 	}
-	c.config.Node, c.config.Cluster = false, false
 	run, err := c.newRun()
 	if err != nil {
 		return err
@@ -48,9 +47,9 @@ func runServe(ctx context.Context, c *call) error {
 		report(c, "caFile", server.CAFile)
 		c.say("Its CA is in %s.", server.CAFile)
 	}
-	if server.Site != nil {
+	if server.Output != nil {
 		c.printFolder(&server.Outcome)
-		c.printNext(&server.Outcome)
+		c.printNext(&server.Outcome, progress{copied: true})
 		c.say("")
 	}
 	ready := c.say

@@ -14,8 +14,8 @@ var (
 	namingSettings = []string{"to", "pull-from", "layout", "out", "lock", "pin", "secret-name", "no-pull-secret", "no-credentials"}
 	copySettings   = []string{"jobs", "limit-rate", "summary"}
 	sourceSettings = []string{"source-mirror", "platform", "locked", "on-tag-moved", "no-signatures", "refresh-signatures"}
-	// fillSettings are those of sync that don't depend on where the images come from.
-	fillSettings = slices.Concat(namingSettings, []string{"share-push-login"}, mirrorSettings, copySettings,
+	// syncSettings are those of sync that don't depend on where the images come from.
+	syncSettings = slices.Concat(namingSettings, []string{"share-push-login"}, mirrorSettings, copySettings,
 		[]string{"temp-dir", "repair", "shard", "node"}, probeSettings)
 )
 
@@ -33,14 +33,14 @@ func (c *call) syncCommand() *cli.Command {
 			"The login for the cluster comes from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
 			"airlift sync --check",
-		Flags:  append(c.settings(inputSettings, fillSettings, sourceSettings), checkFlag()),
+		Flags:  append(c.settings(inputSettings, syncSettings, sourceSettings), checkFlag()),
 		Before: c.readConfig,
 		Action: c.action(runSync),
 	}
 }
 
 func runSync(ctx context.Context, c *call) error {
-	run, err := c.startFilling(ctx)
+	run, err := c.startSync(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,11 +50,11 @@ func runSync(ctx context.Context, c *call) error {
 	}
 	c.preflight(inv)
 	outcome, err := run.Sync(ctx, inv, c.cli.Bool("check"))
-	return c.endFilling(ctx, outcome, err)
+	return c.endSync(ctx, outcome, err)
 }
 
-// startFilling finds what would stop a sync or a load before it reads anything.
-func (c *call) startFilling(ctx context.Context) (*pipeline.Run, error) {
+// startSync finds what would stop a sync or a load before it reads anything.
+func (c *call) startSync(ctx context.Context) (*pipeline.Run, error) {
 	if c.cli.Bool("check") || c.config.Shard != "" {
 		if c.cli.Bool("node") || c.cli.Bool("cluster") {
 			return nil, c.usageError("--check and --shard write no folder, so they can't go with --node or --cluster")
@@ -74,41 +74,45 @@ func (c *call) startFilling(ctx context.Context) (*pipeline.Run, error) {
 	return run, checkCluster(ctx, c)
 }
 
-func (c *call) endFilling(ctx context.Context, outcome *pipeline.Outcome, err error) error {
+// endSync reports a sync or a load, and does what --node and --cluster ask for.
+func (c *call) endSync(ctx context.Context, outcome *pipeline.Outcome, err error) error {
 	c.printOutcome(outcome)
-	if err == nil && outcome.Site != nil {
+	check := c.cli.Bool("check")
+	switch {
+	case check || outcome == nil:
+	case c.config.Shard != "" && err == nil:
+		c.say("Shard %s is done. When all are, run once without --shard to check the whole and write the output folder.", c.config.Shard)
+	case c.config.Shard != "":
+	case err != nil:
+		c.say("%s was not written.", c.dir())
+	default:
 		c.changed = true
 		c.printFolder(outcome)
-		if c.config.Node {
-			err = installNode(ctx, c, outcome.Site)
-		}
-		if err == nil && c.config.Cluster {
-			if err = c.applyAnySecrets(ctx, outcome.Site); err == nil {
-				err = verifyCluster(ctx, c, outcome.Site)
-			}
-		}
+		err = c.setUpNodeAndCluster(ctx, outcome.Output)
 		if err == nil {
-			c.printNext(outcome)
+			c.printNext(outcome, progress{copied: true, node: c.config.Node, cluster: c.config.Cluster})
 		}
-	} else if outcome != nil && outcome.Site == nil && err != nil && !c.cli.Bool("check") && c.config.Shard == "" {
-		c.say("%s was not written.", c.dir())
-	} else if err == nil && c.config.Shard != "" && !c.cli.Bool("check") {
-		c.say("Shard %s is done. When all are, run once without --shard to check the whole and write the output folder.", c.config.Shard)
 	}
-	if err = c.summarize(outcome, err); err == nil && c.cli.Bool("check") && (outcome.Drifted || tallyOf(outcome).Copied > 0) {
+	err = c.summarize(outcome, err)
+	if err == nil && check && (outcome.Drifted || tallyOf(outcome).Copied > 0) {
 		return exitStatus(exitWork)
 	}
 	return err
 }
 
-func (c *call) applyAnySecrets(ctx context.Context, site *pipeline.Site) error {
-	if !hasSecrets(site) {
+func (c *call) setUpNodeAndCluster(ctx context.Context, out *pipeline.Output) error {
+	if c.config.Node {
+		if err := installNode(ctx, c, out); err != nil {
+			return err
+		}
+	}
+	if !c.config.Cluster {
 		return nil
 	}
-	return applySecrets(ctx, c, site)
-}
-
-func hasSecrets(site *pipeline.Site) bool {
-	mirror := site.Lock.Mirror
-	return !site.Access.Login.IsZero() && mirror.SecretName != "" && len(mirror.SecretNamespaces) > 0
+	if out.HasSecrets() {
+		if err := applySecrets(ctx, c, out); err != nil {
+			return err
+		}
+	}
+	return verifyCluster(ctx, c, out)
 }

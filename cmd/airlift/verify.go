@@ -42,30 +42,32 @@ func runVerify(ctx context.Context, c *call) error {
 		}
 		return verifyBundle(ctx, c)
 	}
-	site, err := c.openSite()
+	out, err := c.openOutput()
 	if err == nil && c.config.Cluster {
 		err = checkCluster(ctx, c)
 	}
 	if err != nil {
 		return err
 	}
-	err = verifyMirror(ctx, c, site)
+	err = verifyMirror(ctx, c, out)
 	if c.config.Cluster && ctx.Err() == nil {
-		err = errors.Join(err, verifyCluster(ctx, c, site))
+		err = errors.Join(err, verifyCluster(ctx, c, out))
 	}
 	return err
 }
 
-func verifyMirror(ctx context.Context, c *call, site *pipeline.Site) error {
+func verifyMirror(ctx context.Context, c *call, out *pipeline.Output) error {
 	c.stderr.progress("hashing", 0, 0)
-	errs, err := site.VerifyMirror(ctx, c.cli.Bool("deep"), c.events())
-	if c.stderr.endProgress(); err != nil {
+	errs, err := out.VerifyMirror(ctx, c.cli.Bool("deep"))
+	c.stderr.endProgress()
+	if err != nil {
 		return err
 	}
 	var checked []checkedImage
 	whole := 0
-	for i, image := range site.Lock.Images {
-		if checked = append(checked, checkedImage{image.Source, errs[i] == nil}); errs[i] == nil {
+	for i, image := range out.Lock.Images {
+		checked = append(checked, checkedImage{image.Source, errs[i] == nil})
+		if errs[i] == nil {
 			whole++
 		} else {
 			errs[i] = problem.From(errs[i]).About(image.Source.String())
@@ -76,8 +78,8 @@ func verifyMirror(ctx context.Context, c *call, site *pipeline.Site) error {
 	if c.cli.Bool("deep") {
 		how = "each manifest and blob hashed"
 	}
-	c.say("%s: %d of %s whole (%s).", site.Lock.Mirror.Registry, whole, units.Count(len(checked), "image"), how)
-	if !site.Lock.HasDigests() {
+	c.say("%s: %d of %s whole (%s).", out.Lock.Mirror.Registry, whole, units.Count(len(checked), "image"), how)
+	if !out.Lock.HasDigests() {
 		c.warn(problem.Warning{Where: c.lockFile(), Why: "this lock is from `rewrite` and has no digests, so nothing shows that the mirror's images are the source's"})
 	}
 	return errors.Join(errs...)

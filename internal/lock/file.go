@@ -1,7 +1,6 @@
 package lock
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
 // Name is the lock's name in an output folder and in a bundle.
@@ -40,7 +40,7 @@ func Parse(data []byte, where string) (*Lock, error) {
 		return problem.BadInput("this is not a valid lock: %s", why).At(where).
 			Next("Restore it, or delete it and run `airlift sync` again.")
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = charset.Decode(data)
 	var head struct {
 		Version int `json:"version"`
 	}

@@ -55,7 +55,8 @@ func (i Image) Choose(tags []string) ([]string, error) {
 		return err != nil || !within.Check(version)
 	})
 	slices.SortFunc(chosen, func(a, b string) int { return compareTags(b, a) })
-	if chosen = slices.Compact(chosen); i.Newest > 0 {
+	chosen = slices.Compact(chosen)
+	if i.Newest > 0 {
 		chosen = chosen[:min(i.Newest, len(chosen))]
 	}
 	return chosen, nil

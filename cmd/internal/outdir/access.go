@@ -5,17 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
-)
-
-const (
-	loginFile      = "node/config.json"
-	caFile         = "node/ca.crt"
-	clientCertFile = "node/client.crt"
-	clientKeyFile  = "node/client.key"
 )
 
 // AddAccess adds secrets/, and the files of node/ that ReadAccess reads.
@@ -30,7 +24,7 @@ func (f Files) AddAccess(mirror *lock.Mirror, access auth.Access) {
 	}
 	f[loginFile] = auth.DockerConfig(mirror.PullFrom.Host(), access.Login)
 	if mirror.SecretName != "" {
-		f.Add("secrets", auth.SecretFiles(mirror.SecretName, mirror.SecretNamespaces, mirror.PullFrom.Host(), access.Login))
+		f.Add(Secrets, auth.SecretFiles(mirror.SecretName, mirror.SecretNamespaces, mirror.PullFrom.Host(), access.Login))
 	}
 }
 
@@ -58,4 +52,17 @@ func ReadAccess(dir string, mirror *lock.Mirror) (auth.Access, error) {
 		access.Login.Origin = origin
 	}
 	return access, nil
+}
+
+// AddedNamespaces returns those that `secrets --namespace` has covered.
+func AddedNamespaces(dir string) []string {
+	data, _ := os.ReadFile(filepath.Join(dir, addedNamespaces))
+	return strings.Fields(string(data))
+}
+
+// AddNamespaces adds the file that AddedNamespaces reads.
+func (f Files) AddNamespaces(namespaces []string) {
+	if len(namespaces) > 0 {
+		f[addedNamespaces] = []byte(strings.Join(namespaces, "\n") + "\n")
+	}
 }

@@ -13,14 +13,7 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/atomicfile"
-	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
-)
-
-const (
-	// ledger lists the files that airlift wrote, which are the only ones that it replaces or removes.
-	ledger  = ".airlift-files"
-	staging = ".airlift-staging"
 )
 
 // Files maps slash-separated paths in the folder to their content.
@@ -31,11 +24,6 @@ func (f Files) Add(folder string, files map[string][]byte) {
 	for name, data := range files {
 		f[path.Join(folder, name)] = data
 	}
-}
-
-// Private reports whether a path is in secrets/ or node/, the only places for credentials.
-func Private(name string) bool {
-	return strings.HasPrefix(name, "secrets/") || strings.HasPrefix(name, "node/")
 }
 
 func owned(dir string) []string {
@@ -87,7 +75,7 @@ func Check(dir string, files Files, inputs []string) error {
 			return problem.BadInput("this input is in the output folder, and airlift never overwrites an input").At(file).
 				Next("Name another folder with --out.")
 		}
-		if slices.Contains(ours, name) || name == lock.Name && !info.IsDir() {
+		if slices.Contains(ours, name) || name == Lock && !info.IsDir() {
 			continue
 		}
 		if data, err := os.ReadFile(file); err != nil || !bytes.Equal(data, files[name]) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -19,9 +18,6 @@ import (
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/rewrite/node"
 )
-
-// addedNamespaces lists those that `secrets --namespace` has covered, so that each rotation renews them too.
-const addedNamespaces = "secrets/added-namespaces.txt"
 
 // imagesOf starts the lock's entries. Without rendered, they have no uses.
 func imagesOf(inv *inventory.Inventory, rendered *inventory.Rendered) []lock.Image {
@@ -38,22 +34,24 @@ func imagesOf(inv *inventory.Inventory, rendered *inventory.Rendered) []lock.Ima
 // folder is an output folder, ready to write.
 type folder struct {
 	lock     *lock.Lock
+	lockFile string
 	rendered *inventory.Rendered
 	access   auth.Access
 	extra    outdir.Files
-	// describedBy, if set, is a lock on disk that covers the folder, and is left as it is.
+	// describedBy, if set, is the lock in lockFile. It covers the folder, and is left as it is.
 	describedBy *lock.Lock
 }
 
-// render rewrites the inputs for images, which carry the digests if there are any, and makes their lock.
-func (r *Run) render(inv *inventory.Inventory, images []lock.Image, targets []lock.Target, secretName string) (*folder, error) {
+// render rewrites the inputs for images, which carry the digests if there are any, and makes their
+// lock. The lock has no targets yet.
+func (r *Run) render(inv *inventory.Inventory, images []lock.Image, naming ref.Naming, secretName string) (*folder, error) {
 	digests := map[ref.Ref]string{}
 	for _, image := range images {
 		if image.Digest != "" {
 			digests[image.Source] = image.Manifest.Digest
 		}
 	}
-	rendered, err := inv.Render(inventory.RenderOptions{Naming: r.naming, SecretName: secretName, Digests: digests, Pin: r.Config.Pin})
+	rendered, err := inv.Render(inventory.RenderOptions{Naming: naming, SecretName: secretName, Digests: digests, Pin: r.Config.Pin})
 	if err != nil {
 		return nil, err
 	}
@@ -64,42 +62,37 @@ func (r *Run) render(inv *inventory.Inventory, images []lock.Image, targets []lo
 	for i := range images {
 		images[i].Uses = rendered.Uses[images[i].Source]
 	}
-	return &folder{rendered: rendered, lock: &lock.Lock{Kubernetes: inv.Kubernetes, Images: images, Mirror: &lock.Mirror{
-		Naming: r.naming, Transport: r.transport(), SecretName: secretName,
-		SecretNamespaces: rendered.SecretNamespaces, Sandbox: rendered.Sandbox, Targets: targets,
-	}}}, nil
+	mirror := &lock.Mirror{
+		Naming: naming, Transport: r.transport(), Sandbox: rendered.Sandbox,
+		SecretName: secretName, SecretNamespaces: rendered.SecretNamespaces,
+	}
+	l := &lock.Lock{Kubernetes: inv.Kubernetes, Images: images, Mirror: mirror}
+	return &folder{rendered: rendered, lock: l, lockFile: r.LockFile}, nil
 }
 
 func checkNamespaces(namespaces []string) error {
 	for _, namespace := range namespaces {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return problem.BadInput("%q is not a namespace's name, so no secret can go there", namespace).Next("Use lower-case letters, digits and hyphens.")
+			return problem.BadInput("%q is not a namespace's name, so no secret can go there", namespace).
+				Next("Use lower-case letters, digits and hyphens.")
 		}
 	}
 	return nil
 }
 
-func (r *Run) lockInFolder() (string, bool) {
-	rel, err := filepath.Rel(absolute(r.Dir), absolute(r.LockFile))
-	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
-}
-
 // privateFiles returns secrets/ and node/, and the lock with every namespace that gets the secret.
 func privateFiles(dir string, l *lock.Lock, access auth.Access, add []string) (outdir.Files, *lock.Lock, error) {
-	data, _ := os.ReadFile(filepath.Join(dir, addedNamespaces))
-	added := slices.Compact(slices.Sorted(slices.Values(append(strings.Fields(string(data)), add...))))
-	if err := checkNamespaces(slices.Concat(added, l.Mirror.SecretNamespaces)); err != nil {
+	added := sortedSet(outdir.AddedNamespaces(dir), add)
+	widened, mirror := *l, *l.Mirror
+	widened.Mirror = &mirror
+	mirror.SecretNamespaces = sortedSet(mirror.SecretNamespaces, added)
+	if err := checkNamespaces(mirror.SecretNamespaces); err != nil {
 		return nil, nil, err
 	}
-	widened, mirror := *l, *l.Mirror
-	mirror.SecretNamespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(mirror.SecretNamespaces, added))))
-	widened.Mirror = &mirror
 	files := outdir.Files{}
-	files.Add("node", node.Files(node.Settings{Lock: l, Access: access}))
+	files.Add(outdir.Node, node.Files(node.Settings{Lock: l, Access: access}))
 	files.AddAccess(&mirror, access)
-	if len(added) > 0 {
-		files[addedNamespaces] = []byte(strings.Join(added, "\n") + "\n")
-	}
+	files.AddNamespaces(added)
 	return files, &widened, nil
 }
 
@@ -110,11 +103,11 @@ func (r *Run) files(f *folder) (outdir.Files, *lock.Lock, error) {
 		return nil, nil, err
 	}
 	files.Add("", f.extra)
-	files[stampFile] = stamp(cmp.Or(f.describedBy, f.lock))
+	files.AddStamp(cmp.Or(f.describedBy, f.lock))
 	for _, output := range f.rendered.Files {
 		files[output.Path] = output.Data
 	}
-	if name, inside := r.lockInFolder(); inside && f.describedBy == nil {
+	if name := outdir.Within(r.Dir, f.lockFile); name != "" && f.describedBy == nil {
 		files[name] = lockData
 	}
 	return files, widened, nil
@@ -126,7 +119,11 @@ func (r *Run) checkFolder(inv *inventory.Inventory, f *folder) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(outdir.Check(r.Dir, files, append(slices.Clone(inv.LocalPaths), r.ConfigFile)), outdir.Writable(r.Dir), outdir.Writable(filepath.Dir(r.LockFile)))
+	return cmp.Or(
+		outdir.Check(r.Dir, files, append(slices.Clone(inv.LocalPaths), r.ConfigFile)),
+		outdir.Writable(r.Dir),
+		outdir.Writable(filepath.Dir(f.lockFile)),
+	)
 }
 
 func (r *Run) write(f *folder, outcome *Outcome) error {
@@ -135,19 +132,18 @@ func (r *Run) write(f *folder, outcome *Outcome) error {
 		return err
 	}
 	r.Warn(f.rendered.Warnings...)
-	lockName, inside := r.lockInFolder()
-	if err := outdir.Write(r.Dir, files, func(name string) bool {
-		return ofServe(name) || f.describedBy != nil && inside && name == lockName
-	}); err != nil {
+	lockName := outdir.Within(r.Dir, f.lockFile)
+	keep := func(name string) bool { return outdir.OfServe(name) || name == lockName }
+	if err := outdir.Write(r.Dir, files, keep); err != nil {
 		return err
 	}
-	if !inside && f.describedBy == nil {
-		if err := writeLock(r.LockFile, f.lock.Marshal()); err != nil {
+	if lockName == "" && f.describedBy == nil {
+		if err := writeLock(f.lockFile, f.lock.Marshal()); err != nil {
 			return err
 		}
 	}
-	outcome.Outputs = f.rendered.Files
-	outcome.Site = &Site{Dir: r.Dir, Lock: widened, Access: f.access, config: r.Config, notice: r.Notice}
+	outcome.Files, outcome.LockFile = f.rendered.Files, f.lockFile
+	outcome.Output = &Output{Dir: r.Dir, Lock: widened, Access: f.access, options: r.Options}
 	return nil
 }
 
@@ -156,7 +152,8 @@ func writeLock(file string, data []byte) error {
 		return nil
 	}
 	if err := atomicfile.Write(file, data, 0o644); err != nil {
-		return problem.New(problem.Other, "can't write the lock: %v", err).Next("Check the permissions and the free space, then run the command again.")
+		return problem.New(problem.Other, "can't write the lock: %v", err).
+			Next("Check the permissions and the free space, then run the command again.")
 	}
 	return nil
 }

@@ -13,15 +13,10 @@ import (
 	"github.com/airlift/airlift/internal/ref"
 )
 
-// HasInputs reports whether the settings name anything to find images in.
-func HasInputs(c config.Config) bool {
-	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
-}
-
 // Gather reads the inputs, and reports their warnings and suspects.
 func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 	c := r.Config
-	if !HasInputs(c) {
+	if !c.HasInputs() {
 		return nil, problem.BadInput("no input is named").
 			Next("Pass manifests (-f FILE), --kubernetes-version, --calico or --image, or write an airlift.yaml with `airlift init`.")
 	}

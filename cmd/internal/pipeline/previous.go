@@ -13,8 +13,8 @@ import (
 )
 
 // previousLock returns nil if there is none yet.
-func (r *Run) previousLock() (*lock.Lock, error) {
-	l, err := lock.Read(r.LockFile)
+func (r *Run) previousLock(file string) (*lock.Lock, error) {
+	l, err := lock.Read(file)
 	if errors.Is(err, fs.ErrNotExist) && !r.Config.Locked {
 		return nil, nil
 	}
@@ -36,7 +36,7 @@ func (r *Run) checkLocked(images []lock.Image, l *lock.Lock) error {
 	for _, image := range images {
 		if old, _ := l.Image(image.Source); old.Digest == "" {
 			disagree(image.Source, "the inputs name it, and the lock has no digest for it")
-		} else if only := r.Config.Platforms; len(only) > 0 && !slices.Equal(only, old.Only) && !r.naming.Holds(image.Source) {
+		} else if only := r.platforms; len(only) > 0 && !slices.Equal(only, old.Only) && !r.naming.Holds(image.Source) {
 			disagree(image.Source, fmt.Sprintf("the lock wasn't made with --platform %s", strings.Join(only, ",")))
 		}
 	}

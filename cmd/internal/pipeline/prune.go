@@ -22,25 +22,26 @@ func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, apply bo
 			return nil, problem.BadInput("this lock is from `rewrite`, and doesn't say what is in the mirror").At(file).Next("Name the lock of a `sync` or a `load`.")
 		}
 		// A kept lock that calls the mirror by another name would keep nothing.
-		if locks = append(locks, l); l.Mirror.Registry.Host() != locks[0].Mirror.Registry.Host() {
+		locks = append(locks, l)
+		if l.Mirror.Registry.Host() != locks[0].Mirror.Registry.Host() {
 			return nil, problem.BadInput("this lock is for %s, and %s is for %s", l.Mirror.Registry.Host(), dropFiles[0], locks[0].Mirror.Registry.Host()).
 				At(file).Next("Prune one registry at a time.")
 		}
 	}
 	where := locks[0].Mirror
-	var err error
-	if r.network, err = mirrorNetwork(r.Config, where, where.Registry); err != nil {
+	network, err := mirrorNetwork(r.Config, where, where.Registry)
+	if err != nil {
 		return nil, err
 	}
 	if stored, err := outdir.ReadAccess(r.Dir, where); err == nil && stored.CA != nil {
-		own, err := r.network.MirrorTLS()
+		own, err := network.MirrorTLS()
 		if err != nil {
 			return nil, err
 		}
 		own.CA = stored.CA
-		r.network = r.network.AsNode(own)
+		network = network.AsNode(own)
 	}
-	client, err := r.connectToPush(ctx, where.Registry, where.Target(locks[0].Images[0].Source))
+	client, err := r.connectToPush(ctx, network, where.Registry, where.Target(locks[0].Images[0].Source))
 	if err != nil {
 		return nil, err
 	}

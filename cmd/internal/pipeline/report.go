@@ -45,9 +45,11 @@ type Outcome struct {
 	Images []ImageReport
 	// Drifted is set if the previous lock no longer describes the images.
 	Drifted bool
-	// Site and Outputs are set once the output folder is written.
-	Site    *Site
-	Outputs []inventory.Output
+	// Output is set once the output folder is written. Files are the rewritten inputs.
+	Output *Output
+	Files  []inventory.Output
+	// LockFile is the lock that describes what was written.
+	LockFile string
 }
 
 // Place spells a site as FILE:LINE.
@@ -122,7 +124,7 @@ func (r *Run) account(inv *inventory.Inventory, results []mirror.Result, previou
 			Fix: "The lock has both digests, and the manifests pin the new one. To keep signatures valid, copy every platform.",
 		})
 	}
-	if r.shards == 0 {
+	if r.shard.count == 0 {
 		for _, old := range gone(previous, imagesOf(inv, nil)) {
 			outcome.Images, outcome.Drifted = append(outcome.Images, ImageReport{Source: old.Source, Status: StatusGone, Digest: old.Digest}), true
 		}

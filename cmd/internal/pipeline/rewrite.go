@@ -1,61 +1,78 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"reflect"
-	"strings"
+	"slices"
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
 	"github.com/airlift/airlift/mirror"
 )
 
-// Rewrite writes the output folder without copying, taking any digests from the lock. Unless
-// toFolder is set, it only returns the outputs.
-func (r *Run) Rewrite(inv *inventory.Inventory, toFolder bool) (*Outcome, error) {
+// Filter rewrites the inputs, and writes nothing. It reads a lock only if the settings ask for one.
+func (r *Run) Filter(inv *inventory.Inventory) (files []inventory.Output, err error) {
 	var previous *lock.Lock
-	var err error
-	if toFolder || r.Config.Pin || r.Config.Locked || r.Config.Lock != "" {
-		if previous, err = r.previousLock(); err != nil {
+	if r.Config.Pin || r.Config.Locked || r.Config.Lock != "" {
+		previous, err = r.previousLock(r.LockFile)
+		if err != nil {
 			return nil, err
 		}
 	}
-	images, unknown := withDigests(imagesOf(inv, nil), previous)
-	if err := r.checkLocked(images, previous); err != nil {
-		return nil, err
-	}
-	if r.Config.Pin && len(unknown) > 0 {
-		return nil, lacking(unknown, "--pin needs its digest, and %s has none", r.LockFile, "Run `airlift sync` first, or name a lock that has it with --lock.")
-	}
-	f, err := r.renderUncopied(inv, images, r.secretName())
+	f, err := r.renderByLock(inv, previous)
 	if err != nil {
 		return nil, err
 	}
-	outcome := &Outcome{Outputs: f.rendered.Files}
-	if !toFolder {
-		r.Warn(f.rendered.Warnings...)
-		return outcome, nil
-	}
-	if err := r.spareLock(f, previous, unknown); err != nil {
+	r.Warn(f.rendered.Warnings...)
+	return f.rendered.Files, nil
+}
+
+// Rewrite writes the output folder without copying, taking any digests from the lock.
+func (r *Run) Rewrite(inv *inventory.Inventory) (*Outcome, error) {
+	previous, err := r.previousLock(r.LockFile)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.grantUntested(f); err != nil {
+	f, err := r.renderByLock(inv, previous)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.keepDigests(f, previous); err != nil {
+		return nil, err
+	}
+	f.access, err = r.untestedAccess(f.lock.Mirror)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.checkFolder(inv, f); err != nil {
 		return nil, err
 	}
+	outcome := &Outcome{}
 	return outcome, r.write(f, outcome)
+}
+
+func (r *Run) renderByLock(inv *inventory.Inventory, l *lock.Lock) (*folder, error) {
+	images, unknown := withDigests(imagesOf(inv, nil), l)
+	if err := r.checkLocked(images, l); err != nil {
+		return nil, err
+	}
+	if r.Config.Pin && len(unknown) > 0 {
+		return nil, forEachImage(unknown, problem.BadInput("--pin needs its digest, and %s has none", r.LockFile).
+			Next("Run `airlift sync` first, or name a lock that has it with --lock."))
+	}
+	return r.renderUncopied(inv, images, r.secretName())
 }
 
 // renderUncopied renders for a mirror that wasn't asked what it holds.
 func (r *Run) renderUncopied(inv *inventory.Inventory, images []lock.Image, secretName string) (*folder, error) {
-	f, err := r.render(inv, images, nil, secretName)
+	f, err := r.render(inv, images, r.naming, secretName)
 	if err != nil {
 		return nil, err
 	}
@@ -77,65 +94,70 @@ func withDigests(images []lock.Image, l *lock.Lock) (filled, unknown []lock.Imag
 	return filled, unknown
 }
 
-func lacking(images []lock.Image, why, file, fix string) error {
+func forEachImage(images []lock.Image, failure *problem.Error) error {
 	var errs []error
 	for _, image := range images {
-		errs = append(errs, problem.BadInput(why, file).About(image.Source.String()).Next("%s", fix))
+		errs = append(errs, failure.About(image.Source.String()))
 	}
 	return errors.Join(errs...)
 }
 
-// spareLock never lets a lock with digests be replaced. Beside new manifests, it must also
+// keepDigests never lets a lock with digests be replaced. Beside new manifests, it must also
 // describe them, or `verify` would pass a mirror that lacks their images.
-func (r *Run) spareLock(f *folder, previous *lock.Lock, unknown []lock.Image) error {
+func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 	if !previous.HasDigests() {
 		return nil
 	}
+	_, unknown := withDigests(f.lock.Images, previous)
 	sameMirror := previous.Mirror != nil && reflect.DeepEqual(previous.Mirror.Naming, r.naming)
-	_, inside := r.lockInFolder()
+	inFolder := outdir.Within(r.Dir, r.LockFile) != ""
 	const fix = "Run `airlift sync` to bring the lock up to date, or name another with --out or --lock."
 	switch {
 	case len(unknown) > 0:
-		return lacking(unknown, "it isn't in %s, whose digests `rewrite` never discards", r.LockFile, fix)
-	case !sameMirror && inside:
-		return problem.BadInput("this lock is for another mirror or layout, and `rewrite` never discards its digests").At(r.LockFile).Next(fix)
-	case !sameMirror: // It has lent its digests. The folder gets a lock of its own.
-		r.LockFile = filepath.Join(r.Dir, lock.Name)
-		_, err := r.previousLock()
+		return forEachImage(unknown, problem.BadInput("it isn't in %s, whose digests `rewrite` never discards", r.LockFile).Next(fix))
+	case !sameMirror && inFolder:
+		return problem.BadInput("this lock is for another mirror or layout, and `rewrite` never discards its digests").
+			At(r.LockFile).Next(fix)
+	case !sameMirror: // The lock is for another mirror: reuse its digests, and write a new lock in the folder.
+		f.lockFile = filepath.Join(r.Dir, outdir.Lock)
+		_, err := r.previousLock(f.lockFile)
 		return err
-	case inside && len(previous.Images) == len(f.lock.Images):
+	case inFolder && len(previous.Images) == len(f.lock.Images):
 		// The uses and the secret may have changed. What is in the mirror hasn't.
 		f.lock.Mirror.Targets, f.lock.Mirror.Transport = previous.Mirror.Targets, previous.Mirror.Transport
 	default:
 		f.describedBy = previous
 	}
-	if r.Config.Pin && !strings.Contains(string(previous.Marshal()), oci.PinTag(f.lock.Images[0].Manifest.Digest)) {
-		r.Warn(problem.Warning{Why: "the pinned digests have no tags of their own, so garbage collection may take one whose tag moves", Fix: "`airlift sync --pin` adds them."})
+	if r.Config.Pin && !hasPinTags(previous) {
+		r.Warn(problem.Warning{
+			Why: "the pinned digests have no tags of their own, so garbage collection may take one whose tag moves",
+			Fix: "`airlift sync --pin` adds them.",
+		})
 	}
 	return nil
 }
 
-// grantUntested takes the login from the environment, or else keeps the one that the folder has.
-func (r *Run) grantUntested(f *folder) error {
-	own, err := r.network.MirrorTLS()
-	if err != nil {
-		return err
+// hasPinTags reports whether a lock was written with --pin.
+func hasPinTags(l *lock.Lock) bool {
+	return !slices.ContainsFunc(l.Mirror.Targets, func(target lock.Target) bool {
+		isPinTag := func(name ref.Ref) bool { return name.Tag == oci.PinTag(target.Digest) }
+		return target.Digest != "" && target.Source.Digest == "" && !target.Adopted && !slices.ContainsFunc(target.Names, isPinTag)
+	})
+}
+
+// untestedAccess takes the login from the environment, or else keeps the one that the folder has.
+func (r *Run) untestedAccess(mirror *lock.Mirror) (auth.Access, error) {
+	own, ownErr := r.network.MirrorTLS()
+	stored, storedErr := outdir.ReadAccess(r.Dir, mirror)
+	if err := cmp.Or(ownErr, storedErr); err != nil {
+		return auth.Access{}, err
 	}
-	stored, err := outdir.ReadAccess(r.Dir, f.lock.Mirror)
-	if f.access.CA = auth.JoinCAs(stored.CA, own.CA); err != nil || r.Config.NoCredentials {
-		return err
+	chosen, err := credentialSources{folder: stored, own: own, withhold: r.Config.NoCredentials}.chooseForNodes(r.Warn)
+	if chosen.fresh {
+		r.Warn(problem.Warning{
+			Why: "the pull login is untested, since `rewrite` doesn't ask the mirror",
+			Fix: "`airlift verify` tests it.",
+		})
 	}
-	env, err := auth.PullFromEnv()
-	if err != nil {
-		return err
-	}
-	if env.Login.IsZero() && env.ClientCert == nil {
-		env = stored
-	} else {
-		r.Warn(problem.Warning{Why: "the pull login is untested, since `rewrite` doesn't ask the mirror", Fix: "`airlift verify` tests it."})
-	}
-	f.access.Login, f.access.ClientCert, f.access.ClientKey = env.Login, env.ClientCert, env.ClientKey
-	warnings, err := auth.ForNodes(f.access.Login)
-	r.Warn(warnings...)
-	return err
+	return chosen.Access, err
 }

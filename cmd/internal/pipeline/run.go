@@ -38,50 +38,77 @@ type Options struct {
 	Stdin                     io.Reader
 	// RangesFromLock matches ranges of tags against the lock, as --locked does, and not the registry.
 	RangesFromLock bool
+	// ForAnyMirror is set for a bundle, whose images have no names in the mirror that --to may name.
+	ForAnyMirror bool
 	Events
 }
 
-// Run holds settings that have been checked, and the connections that its stages share.
+// Run holds settings that have been checked, and the connections that its stages share. It doesn't
+// change once New has made it.
 type Run struct {
 	Options
 	// naming is zero without --to.
-	naming        ref.Naming
-	shard, shards int
-	network       *auth.Network
-	keychain      auth.Keychain
-	link          *registry.Link
-	upstreams     mirror.Upstreams
+	naming    ref.Naming
+	platforms []string
+	shard     shard
+	network   *auth.Network
+	keychain  *auth.Keychain
+	link      *registry.Link
+	upstreams mirror.Upstreams
 }
 
 // New checks the settings. It touches no network.
 func New(options Options) (*Run, error) {
-	r := &Run{Options: options}
-	if err := errors.Join(r.parseNaming(), r.parseCopying(), r.parseCaches(), r.checkPaths()); err != nil {
+	c := options.Config
+	naming, namingErr := parseNaming(c)
+	link, linkErr := parseLink(c)
+	platforms, platformsErr := parsePlatforms(c.Platforms)
+	shard, shardErr := parseShard(c.Shard)
+	caches, cachesErr := parseCaches(c.SourceMirrors)
+	err := errors.Join(checkSecretName(c.SecretName), namingErr, linkErr, platformsErr, shardErr, cachesErr, checkPaths(options))
+	if err != nil {
 		return nil, err
 	}
-	var err error
-	if r.network, err = newNetwork(r.Config, r.naming.Registry.Host()); err != nil {
+	network, err := newNetwork(c, naming.Registry.Host())
+	if err != nil {
 		return nil, err
 	}
-	named := []string{r.naming.Registry.Host()}
-	for _, cache := range r.upstreams.Caches {
+	named := []string{naming.Registry.Host()}
+	for _, cache := range caches {
 		named = append(named, cache.Host())
 	}
-	r.upstreams.Client = registry.New(registry.Options{Network: r.network, Login: r.sourceLogin, Named: named, Notice: r.Notice, Link: r.link})
+	if options.ForAnyMirror {
+		naming = ref.Naming{}
+	}
+	r := &Run{
+		Options: options, naming: naming, platforms: platforms, shard: shard,
+		network: network, keychain: new(auth.Keychain), link: link,
+	}
+	client := registry.New(registry.Options{Network: network, Login: r.sourceLogin, Named: named, Notice: r.Notice, Link: link})
+	r.upstreams = mirror.Upstreams{Client: client, Caches: caches}
 	return r, nil
+}
+
+// RequireMirror fails if the settings name no mirror.
+func (r *Run) RequireMirror() error {
+	if r.naming.Registry == "" {
+		return problem.BadInput("no mirror is named").Next("Pass --to REGISTRY[/PREFIX], or set `to` in airlift.yaml.")
+	}
+	return nil
+}
+
+// RequireBundle fails if the settings name no bundle.
+func (r *Run) RequireBundle() error {
+	if r.Config.Bundle == "" {
+		return problem.BadInput("no bundle is named").Next("Pass --bundle FILE.")
+	}
+	return nil
 }
 
 // sourceLogin also serves a source that is another prefix of the mirror's own registry.
 func (r *Run) sourceLogin(repository string) (auth.Login, error) {
 	if host, _, _ := strings.Cut(repository, "/"); host == r.naming.Registry.Host() {
-		return r.pushLogin(repository)
-	}
-	return r.keychain.Find(repository)
-}
-
-func (r *Run) pushLogin(repository string) (auth.Login, error) {
-	if login, err := auth.PushFromEnv(); err != nil || !login.IsZero() {
-		return login, err
+		return pushLogin(r.keychain, repository)
 	}
 	return r.keychain.Find(repository)
 }
@@ -106,8 +133,9 @@ func (r *Run) secretName() string {
 func (r *Run) job(images []lock.Image, previous *lock.Lock) mirror.Job {
 	c := r.Config
 	return mirror.Job{
-		Images: images, Source: r.upstreams, Link: r.link, Previous: previous, Locked: c.Locked, OnTagMoved: c.OnTagMoved,
-		Platforms: c.Platforms, NoSignatures: c.NoSignatures, RefreshSignatures: c.RefreshSignatures, TempDir: c.TempDir,
-		OnBytes: r.Bytes,
+		Images: images, Source: r.upstreams, Link: r.link, OnBytes: r.Bytes,
+		Previous: previous, Locked: c.Locked, OnTagMoved: c.OnTagMoved,
+		Platforms: r.platforms, NoSignatures: c.NoSignatures, RefreshSignatures: c.RefreshSignatures,
+		TempDir: c.TempDir,
 	}
 }

@@ -28,10 +28,10 @@ func BundleLock(path string) string {
 	return absolute(path) + lockSuffix
 }
 
-// Save packs the inventory and its images into a bundle, and writes the bundle's lock to LockFile.
+// Save packs the inventory and its images into a bundle, and writes the bundle's lock. The
+// run must be ForAnyMirror.
 func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bundle.Saved, error) {
-	r.naming = ref.Naming{} // A bundle is for any mirror, whatever airlift.yaml names.
-	previous, err := r.previousLock()
+	previous, err := r.previousLock(r.LockFile)
 	if err != nil {
 		return nil, bundle.Saved{}, err
 	}
@@ -68,10 +68,11 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 	if err != nil {
 		return outcome, saved, err
 	}
+	outcome.LockFile = r.LockFile
 	if previous != nil && previous.Mirror != nil { // It records a mirror, and the bundle's lock doesn't.
-		r.LockFile = BundleLock(r.Config.Bundle)
+		outcome.LockFile = BundleLock(r.Config.Bundle)
 	}
-	return outcome, saved, writeLock(r.LockFile, saved.Lock)
+	return outcome, saved, writeLock(outcome.LockFile, saved.Lock)
 }
 
 // portableImages has each image's uses, less what depends on the mirror. Rendering here also finds

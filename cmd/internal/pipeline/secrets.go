@@ -9,38 +9,46 @@ import (
 )
 
 // Renew tests today's login, and writes secrets/ and node/ again, for the namespaces in add too.
-// With no new login, the folder's own is used. The site's lock then lists every namespace.
-func (s *Site) Renew(ctx context.Context, add []string, warn func(...problem.Warning)) error {
+// With no new login, the folder's own is used. The lock in o then lists every namespace.
+func (o *Output) Renew(ctx context.Context, add []string) error {
 	if err := checkNamespaces(add); err != nil {
 		return err
 	}
-	mirror := s.Lock.Mirror
-	env, err := auth.PullFromEnv()
-	if err != nil {
-		return err
-	}
-	if s.config.SharePushLogin && env.Login.IsZero() {
-		if s.Access.Login, err = new(Run).pushLogin(string(mirror.Registry)); err != nil {
+	mirror := o.Lock.Mirror
+	if o.options.Config.SharePushLogin {
+		if err := o.sharePushLogin(); err != nil {
 			return err
 		}
 	}
-	warnings, err := s.TestAccess(ctx)
-	if s.Access.Login.IsZero() && problem.Is(err, problem.LoginRefused) {
-		return problem.BadInput("%s needs a login to pull, and airlift has none to give to the cluster", mirror.Registry.Host()).
-			Next("Set %s, or pass --share-push-login.", pullVariables)
+	warnings, err := o.TestAccess(ctx)
+	if o.Access.Login.IsZero() && problem.Is(err, problem.LoginRefused) {
+		return noLoginForCluster(mirror.Registry).Next("Set %s, or pass --share-push-login.", pullVariables)
 	}
 	if err != nil {
 		return err
 	}
-	warn(warnings...)
-	if mirror.SecretName == "" && !s.Access.Login.IsZero() {
-		warn(problem.Warning{Why: "the manifests name no pull secret, so only node/ gets the login", Fix: "Run `airlift sync` with this login to add one."})
+	o.options.Warn(warnings...)
+	if mirror.SecretName == "" && !o.Access.Login.IsZero() {
+		o.options.Warn(problem.Warning{
+			Why: "the manifests name no pull secret, so only node/ gets the login",
+			Fix: "Run `airlift sync` with this login to add one.",
+		})
 	}
-	s.Access.CA = auth.JoinCAs(s.Access.CA, s.seenCA)
-	files, widened, err := privateFiles(s.Dir, s.Lock, s.Access, add)
+	o.Access.CA = auth.JoinCAs(o.Access.CA, o.seenCA)
+	files, widened, err := privateFiles(o.Dir, o.Lock, o.Access, add)
 	if err != nil {
 		return err
 	}
-	s.Lock = widened
-	return outdir.Write(s.Dir, files, func(name string) bool { return ofServe(name) || !outdir.Private(name) })
+	o.Lock = widened
+	return outdir.Write(o.Dir, files, func(name string) bool { return outdir.OfServe(name) || !outdir.Private(name) })
+}
+
+func (o *Output) sharePushLogin() error {
+	push, err := pushLogin(new(auth.Keychain), string(o.Lock.Mirror.Registry))
+	if err != nil {
+		return err
+	}
+	chosen, err := credentialSources{folder: o.Access, own: auth.Access{Login: push}, share: true}.choose()
+	o.Access = chosen.Access
+	return err
 }

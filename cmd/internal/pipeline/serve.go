@@ -4,9 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/outdir"
@@ -18,16 +15,6 @@ import (
 	"github.com/airlift/airlift/mirror"
 	"github.com/airlift/airlift/mirror/bundle"
 )
-
-// A generated certificate is kept, so that nodes still trust the server after a restart. Its key
-// stays out of node/, which goes to every node.
-const (
-	serveCA   = "serve-ca.crt"
-	serveCert = "secrets/serve/tls.crt"
-	serveKey  = "secrets/serve/tls.key"
-)
-
-func ofServe(name string) bool { return name == serveCA || name == serveCert || name == serveKey }
 
 // Server is a bundle's registry, bound to its address but not yet serving.
 type Server struct {
@@ -53,10 +40,12 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 		return nil, problem.BadInput("this bundle is an update, and lacks the layers that are in %s", b.Needs).At(r.Config.Bundle).
 			Next("Serve a whole bundle, saved without --since.")
 	}
-	access, err := auth.PullFromEnv()
+	// With --no-credentials the login is still required. It only isn't written.
+	chosen, err := credentialSources{}.chooseForNodes(r.Warn)
 	if err != nil {
 		return nil, err
 	}
+	access := auth.Access{Login: chosen.Login}
 	s := &Server{registry: serve.New(b, access.Login)}
 	if s.listener, err = net.Listen("tcp", r.Config.Listen); err != nil {
 		return nil, problem.BadInput("%v", err).At("--listen").Next("Give a free address of this machine, such as :5000.")
@@ -69,13 +58,14 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
-	files, err := r.secure(s, &access)
+	files, err := r.setUpTLS(s, &access)
 	if err != nil {
 		return nil, err
 	}
 	images, unknown := withDigests(imagesOf(inv, nil), b.Lock)
 	if len(unknown) > 0 {
-		return nil, lacking(unknown, "the inputs name it, and %s doesn't hold it", r.Config.Bundle, "Save the bundle again.")
+		return nil, forEachImage(unknown, problem.BadInput("the inputs name it, and %s doesn't hold it", r.Config.Bundle).
+			Next("Save the bundle again."))
 	}
 	if r.naming.Registry == "" {
 		if err := r.serveUnnamed(s, inv, images); err != nil || len(files) == 0 {
@@ -96,7 +86,8 @@ func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Imag
 		return err
 	}
 	s.add(f.lock.Images, f.lock.Mirror.Targets, r.naming)
-	if f.extra, f.access.CA = files, access.CA; !r.Config.NoCredentials {
+	f.extra, f.access.CA = files, access.CA
+	if !r.Config.NoCredentials {
 		f.access.Login = access.Login
 	}
 	if err := r.checkFolder(inv, f); err != nil {
@@ -109,17 +100,17 @@ func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Imag
 // layout unless those do.
 func (r *Run) serveUnnamed(s *Server, inv *inventory.Inventory, images []lock.Image) error {
 	for _, layout := range []ref.Layout{ref.LayoutHost, ref.LayoutPath} {
-		r.naming = ref.Naming{Registry: "serve.invalid", PullFrom: "serve.invalid", Layout: layout}
-		f, err := r.render(inv, images, nil, "")
+		naming := ref.Naming{Registry: "serve.invalid", PullFrom: "serve.invalid", Layout: layout}
+		f, err := r.render(inv, images, naming, "")
 		if err != nil {
 			return err
 		}
-		targets, err := mirror.Targets(f.lock.Images, r.naming, false)
+		targets, err := mirror.Targets(f.lock.Images, naming, false)
 		if err != nil {
 			r.Warn(problem.Warning{Why: "two images share a path", Fix: "Pull them with their registry in the name, as ADDRESS/docker.io/library/nginx."})
 			break
 		}
-		s.add(f.lock.Images, targets, r.naming)
+		s.add(f.lock.Images, targets, naming)
 	}
 	return nil
 }
@@ -131,89 +122,4 @@ func (s *Server) add(images []lock.Image, targets []lock.Target, naming ref.Nami
 			s.registry.Add(image, naming.PullFrom.Join(naming.Relative(name), name))
 		}
 	}
-}
-
-// secure settles the server's TLS, adds its CA to access, and returns the files to keep.
-func (r *Run) secure(s *Server, access *auth.Access) (outdir.Files, error) {
-	c, address := r.Config, s.listener.Addr().String()
-	s.URL = "https://" + address
-	if r.transport() == lock.PlainHTTP || r.naming.Registry == "" && r.network.Plain(c.Listen) {
-		s.URL = "http://" + address
-		return nil, nil
-	}
-	var names []string
-	for _, host := range []string{r.naming.Registry.Host(), r.naming.PullFrom.Host()} {
-		if name, _, err := net.SplitHostPort(host); err == nil {
-			names = append(names, name)
-		} else if host != "" {
-			names = append(names, strings.Trim(host, "[]"))
-		}
-	}
-	var identity serve.Identity
-	var files outdir.Files
-	var err error
-	if c.TLSCert != "" || c.TLSKey != "" {
-		identity, err = r.givenIdentity(names)
-	} else {
-		identity, err = r.generatedIdentity(names)
-		files, s.CAFile = outdir.Files{serveCA: identity.CA, serveCert: identity.Cert, serveKey: identity.Key}, filepath.Join(r.Dir, serveCA)
-	}
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(identity.Cert, identity.Key)
-	s.certificate, access.CA = &pair, identity.CA
-	return files, err
-}
-
-func (r *Run) givenIdentity(names []string) (serve.Identity, error) {
-	c := r.Config
-	own, err := r.network.MirrorTLS()
-	if err != nil {
-		return serve.Identity{}, err
-	}
-	if c.TLSCert == "" || c.TLSKey == "" {
-		return serve.Identity{}, problem.BadInput("--tls-cert and --tls-key go together").Next("Give both, or neither to have a certificate generated.")
-	}
-	var identity serve.Identity
-	if identity.Cert, err = os.ReadFile(c.TLSCert); err == nil {
-		identity.Key, err = os.ReadFile(c.TLSKey)
-	}
-	if identity.CA = auth.JoinCAs(own.CA, serve.SelfSigned(identity.Cert)); err == nil {
-		if r.transport() == lock.HTTPSUnverified {
-			names = nil
-		}
-		err = identity.Check(names)
-	}
-	if err != nil {
-		return identity, problem.BadInput("nodes couldn't use this certificate: %v", err).At(c.TLSCert).
-			Next("It must be valid for the name in --to. If a private CA signed it, give that with --ca-file.")
-	}
-	return identity, nil
-}
-
-func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
-	read := func(name string) []byte {
-		data, _ := os.ReadFile(filepath.Join(r.Dir, name))
-		return data
-	}
-	if host, _, _ := net.SplitHostPort(r.Config.Listen); host != "" && !net.ParseIP(host).IsUnspecified() {
-		names = append(names, host)
-	}
-	names = append(names, "localhost", "127.0.0.1", "::1")
-	kept := serve.Identity{CA: read(serveCA), Cert: read(serveCert), Key: read(serveKey)}
-	if kept.Check(names) == nil {
-		return kept, nil
-	}
-	if kept.CA != nil {
-		r.Warn(problem.Warning{Why: "the saved certificate doesn't fit this name, so there is a new CA", Fix: "Run `airlift node install` again on each node."})
-	}
-	hostname, _ := os.Hostname()
-	addresses, _ := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if network, ok := address.(*net.IPNet); ok {
-			names = append(names, network.IP.String())
-		}
-	}
-	return serve.Generate(append(names, hostname))
 }

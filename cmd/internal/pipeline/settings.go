@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -19,42 +21,54 @@ import (
 	"github.com/airlift/airlift/internal/text/units"
 )
 
-func (r *Run) parseNaming() error {
-	c := r.Config
-	if name := c.SecretName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return problem.BadInput("%q can't name a secret", name).At("--secret-name").Next("Use lower-case letters, digits, dots and hyphens.")
+func checkSecretName(name string) error {
+	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return problem.BadInput("%q can't name a secret", name).At("--secret-name").
+			Next("Use lower-case letters, digits, dots and hyphens.")
 	}
+	return nil
+}
+
+func parseNaming(c config.Config) (ref.Naming, error) {
 	if c.To == "" {
-		return nil
+		return ref.Naming{}, nil
 	}
-	n := ref.Naming{Layout: ref.Layout(cmp.Or(c.Layout, string(ref.LayoutPath)))}
-	var err error
-	if n.Registry, err = parseRoot(c.To, "--to"); err != nil {
-		return err
+	root, err := parseRoot(c.To, "--to")
+	if err != nil {
+		return ref.Naming{}, err
 	}
-	if n.PullFrom, err = parseRoot(cmp.Or(c.PullFrom, c.To), "--pull-from"); err != nil {
-		return err
+	pullFrom, err := parseRoot(cmp.Or(c.PullFrom, c.To), "--pull-from")
+	if err != nil {
+		return ref.Naming{}, err
 	}
 	// Most often only the host differs. A final slash says that there is no prefix.
-	if prefix := n.Registry.Prefix(); prefix != "" && c.PullFrom != "" && !strings.Contains(c.PullFrom, "/") {
-		n.PullFrom += ref.Root("/" + prefix)
+	if root.Prefix() != "" && c.PullFrom != "" && !strings.Contains(c.PullFrom, "/") {
+		pullFrom += ref.Root("/" + root.Prefix())
 	}
-	for source, path := range c.Overrides {
+	overrides, err := parseOverrides(c.Overrides, root)
+	layout := cmp.Or(ref.Layout(c.Layout), ref.LayoutPath)
+	return ref.Naming{Registry: root, PullFrom: pullFrom, Layout: layout, Overrides: overrides}, err
+}
+
+func parseOverrides(given map[string]string, root ref.Root) (map[string]string, error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	overrides := map[string]string{}
+	for source, path := range given {
 		name, err := ref.Parse(source)
 		if err != nil || name.Digest != "" || strings.HasSuffix(source, ":"+name.Tag) {
-			return problem.BadInput("%q is not a repository", source).At("overrides").Next("Name it with no tag, such as docker.io/calico/node.")
+			return nil, problem.BadInput("%q is not a repository", source).At("overrides").
+				Next("Name it with no tag, such as docker.io/calico/node.")
 		}
-		path = strings.TrimPrefix(path, string(n.Registry)+"/")
+		path = strings.TrimPrefix(path, string(root)+"/")
 		if _, err := ref.ParseRoot("r.example/" + path); err != nil || strings.Trim(path, "/") != path || path == "" {
-			return problem.BadInput("%q is not a path in the mirror", path).At("overrides").Next("Give the part after --to, such as network/calico-node.")
+			return nil, problem.BadInput("%q is not a path in the mirror", path).At("overrides").
+				Next("Give the part after --to, such as network/calico-node.")
 		}
-		if n.Overrides == nil {
-			n.Overrides = map[string]string{}
-		}
-		n.Overrides[name.Repository()] = path
+		overrides[name.Repository()] = path
 	}
-	r.naming = n
-	return nil
+	return overrides, nil
 }
 
 func parseRoot(value, flag string) (ref.Root, error) {
@@ -68,78 +82,94 @@ func parseRoot(value, flag string) (ref.Root, error) {
 	return root, nil
 }
 
-func (r *Run) parseCopying() error {
-	c := &r.Config
+func parseLink(c config.Config) (link *registry.Link, err error) {
 	var limit int64
 	if c.LimitRate != "" {
-		var err error
-		if limit, err = units.Parse(strings.TrimSuffix(c.LimitRate, "/s")); err != nil {
-			return problem.BadInput("%v", err).At("--limit-rate")
+		limit, err = units.Parse(strings.TrimSuffix(c.LimitRate, "/s"))
+		if err != nil {
+			return nil, problem.BadInput("%v", err).At("--limit-rate")
 		}
 	}
 	if c.Jobs < 0 || c.Jobs > 256 {
-		return problem.BadInput("%d is out of range", c.Jobs).At("--jobs").Next("Give a number from 1 to 256.")
+		return nil, problem.BadInput("%d is out of range", c.Jobs).At("--jobs").Next("Give a number from 1 to 256.")
 	}
-	r.link = registry.NewLink(cmp.Or(c.Jobs, defaultJobs), limit)
-	c.Platforms = slices.Compact(slices.Sorted(strings.FieldsFuncSeq(strings.Join(c.Platforms, ","), func(r rune) bool { return r == ',' })))
-	for _, platform := range c.Platforms {
-		if !oci.ValidPlatform(platform) {
-			return problem.BadInput("%q is not a platform", platform).At("--platform").Next("Write it like linux/amd64 or linux/arm/v7.")
-		}
-	}
-	if info, err := os.Stat(c.TempDir); c.TempDir != "" && (err != nil || !info.IsDir()) {
-		return problem.BadInput("%s is not a folder", c.TempDir).At("--temp-dir").Next("Create it first.")
-	}
-	if c.Shard != "" {
-		index, count, _ := strings.Cut(c.Shard, "/")
-		var errIndex, errCount error
-		r.shard, errIndex = strconv.Atoi(index)
-		r.shards, errCount = strconv.Atoi(count)
-		if errIndex != nil || errCount != nil || r.shard < 0 || r.shard >= r.shards {
-			return problem.BadInput("%q is not a shard", c.Shard).At("--shard").Next("Write I/N, with I counted from 0: three shards are 0/3, 1/3 and 2/3.")
-		}
-	}
-	return nil
+	return registry.NewLink(cmp.Or(c.Jobs, defaultJobs), limit), nil
 }
 
-func (r *Run) parseCaches() error {
-	r.upstreams.Caches = map[string]ref.Root{}
-	for _, pair := range r.Config.SourceMirrors {
+// parsePlatforms returns them sorted. One value may list several, with commas.
+func parsePlatforms(values []string) ([]string, error) {
+	platforms := strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
+	for _, platform := range platforms {
+		if !oci.ValidPlatform(platform) {
+			return nil, problem.BadInput("%q is not a platform", platform).At("--platform").
+				Next("Write it like linux/amd64 or linux/arm/v7.")
+		}
+	}
+	return sortedSet(platforms), nil
+}
+
+// shard is one of count shares of the images. The zero value is all of them.
+type shard struct{ index, count int }
+
+func parseShard(value string) (shard, error) {
+	if value == "" {
+		return shard{}, nil
+	}
+	before, after, _ := strings.Cut(value, "/")
+	index, indexErr := strconv.Atoi(before)
+	count, countErr := strconv.Atoi(after)
+	if indexErr != nil || countErr != nil || index < 0 || index >= count {
+		return shard{}, problem.BadInput("%q is not a shard", value).At("--shard").
+			Next("Write I/N, with I counted from 0: three shards are 0/3, 1/3 and 2/3.")
+	}
+	return shard{index, count}, nil
+}
+
+func parseCaches(pairs []string) (map[string]ref.Root, error) {
+	caches := map[string]ref.Root{}
+	for _, pair := range pairs {
 		upstream, cache, ok := strings.Cut(pair, "=")
 		if !ok || !ref.IsHost(upstream) || strings.ContainsAny(upstream, "/@") {
-			return problem.BadInput("this is not UPSTREAM=HOST[/PREFIX]").At("--source-mirror").Next("Write it like docker.io=cache.example/hub.")
+			return nil, problem.BadInput("this is not UPSTREAM=HOST[/PREFIX]").At("--source-mirror").
+				Next("Write it like docker.io=cache.example/hub.")
 		}
 		root, err := parseRoot(cache, "--source-mirror")
 		if err != nil {
-			return err
+			return nil, err
 		}
-		r.upstreams.Caches[ref.CanonicalHost(upstream)] = root
+		caches[ref.CanonicalHost(upstream)] = root
+	}
+	return caches, nil
+}
+
+// checkPaths also keeps the lock and the summary from being written over something else.
+func checkPaths(o Options) error {
+	c := o.Config
+	if info, err := os.Stat(c.TempDir); c.TempDir != "" && (err != nil || !info.IsDir()) {
+		return problem.BadInput("%s is not a folder", c.TempDir).At("--temp-dir").Next("Create it first.")
+	}
+	taken := map[string]string{}
+	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, []string{o.ConfigFile}) {
+		taken[absolute(file)] = "an input"
+	}
+	taken[absolute(c.Bundle)] = "the bundle"
+	for _, own := range []struct{ what, file string }{{"the lock", o.LockFile}, {"the summary", c.Summary}} {
+		other := taken[absolute(own.file)]
+		if outdir.Reserved(outdir.Within(o.Dir, own.file)) {
+			other = "among the output folder's own files"
+		}
+		if own.file != "" && other != "" {
+			return problem.BadInput("%s can't go here: this is %s", own.what, other).At(own.file).
+				Next("Give it a path of its own.")
+		}
+		taken[absolute(own.file)] = own.what
 	}
 	return nil
 }
 
-// checkPaths keeps the lock and the summary from being written over something else.
-func (r *Run) checkPaths() error {
-	c := r.Config
-	taken := map[string]string{}
-	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, []string{r.ConfigFile}) {
-		taken[absolute(file)] = "an input"
-	}
-	taken[absolute(c.Bundle)] = "the bundle"
-	for _, own := range [][2]string{{"the lock", r.LockFile}, {"the summary", c.Summary}} {
-		what, file := own[0], own[1]
-		rel, _ := filepath.Rel(absolute(r.Dir), absolute(file))
-		top, _, _ := strings.Cut(filepath.ToSlash(rel), "/")
-		other := taken[absolute(file)]
-		if slices.Contains([]string{"manifests", "static-pods", "secrets", "node", "kubeadm.yaml"}, top) {
-			other = "among the output folder's own files"
-		}
-		if file != "" && other != "" {
-			return problem.BadInput("%s can't go here: this is %s", what, other).At(file).Next("Give it a path of its own.")
-		}
-		taken[absolute(file)] = what
-	}
-	return nil
+// sortedSet returns the words of all the lists, sorted, each once.
+func sortedSet(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
 func absolute(path string) string {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -20,7 +20,7 @@ import (
 // Sync copies the inventory's images and writes the output folder. With check, it only works out
 // what it would copy. A shard writes no folder.
 func (r *Run) Sync(ctx context.Context, inv *inventory.Inventory, check bool) (*Outcome, error) {
-	return r.fill(ctx, inv, nil, check)
+	return r.sync(ctx, inv, nil, check)
 }
 
 // OpenBundle opens the bundle that the settings name, and its inputs.
@@ -41,39 +41,22 @@ func (r *Run) OpenBundle(ctx context.Context) (*bundle.Bundle, *inventory.Invent
 	return b, inv, nil
 }
 
-// RequireBundle fails if the settings name no bundle.
-func (r *Run) RequireBundle() error {
-	if r.Config.Bundle == "" {
-		return problem.BadInput("no bundle is named").Next("Pass --bundle FILE.")
-	}
-	return nil
-}
-
 // Load is Sync, with a bundle as the source.
 func (r *Run) Load(ctx context.Context, b *bundle.Bundle, inv *inventory.Inventory, check bool) (*Outcome, error) {
-	r.Config.Locked = false // The bundle's own lock takes that place.
-	return r.fill(ctx, inv, b, check)
+	return r.sync(ctx, inv, b, check)
 }
 
-// RequireMirror fails if the settings name no mirror.
-func (r *Run) RequireMirror() error {
-	if r.naming.Registry == "" {
-		return problem.BadInput("no mirror is named").Next("Pass --to REGISTRY[/PREFIX], or set `to` in airlift.yaml.")
-	}
-	return nil
-}
-
-func (r *Run) fill(ctx context.Context, inv *inventory.Inventory, from *bundle.Bundle, check bool) (*Outcome, error) {
-	previous, err := r.previousLock()
+func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.Bundle, check bool) (*Outcome, error) {
+	previous, err := r.previousLock(r.LockFile)
 	if err != nil {
 		return nil, err
 	}
-	draft, err := r.render(inv, imagesOf(inv, nil), nil, r.secretName())
+	draft, err := r.render(inv, imagesOf(inv, nil), r.naming, r.secretName())
 	if err != nil {
 		return nil, err
 	}
 	r.warnOfIdleOverrides(draft.lock.Images)
-	images, writes := draft.lock.Images, !check && r.shards == 0
+	images, writes := draft.lock.Images, !check && r.shard.count == 0
 	if err := r.checkLocked(images, previous); err != nil {
 		return nil, err
 	}
@@ -82,7 +65,7 @@ func (r *Run) fill(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 			return nil, err
 		}
 	}
-	target, granted, err := r.connect(ctx, images, writes)
+	target, nodes, err := r.connect(ctx, images, writes)
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +75,9 @@ func (r *Run) fill(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		if err := from.CheckParts(ctx); err != nil {
 			return nil, err
 		}
-		job.Source, job.Previous, job.Locked, job.Platforms, job.RefreshSignatures = limited{from, r.link}, from.Lock, true, nil, false
-		job.FromBundle = true
+		job.Source, job.FromBundle = limited{from, r.link}, true
+		job.Previous, job.Locked = from.Lock, true
+		job.Platforms, job.RefreshSignatures = nil, false
 		target.Elsewhere, target.Absent = from.Omitted, from.Absent
 	}
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, previous)) }
@@ -106,7 +90,7 @@ func (r *Run) fill(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 	if err != nil || !writes {
 		return outcome, err
 	}
-	return outcome, r.finish(inv, results, granted, outcome)
+	return outcome, r.finish(inv, results, nodes, outcome)
 }
 
 // limited applies --limit-rate to a bundle.
@@ -124,24 +108,22 @@ func (l limited) Blob(ctx context.Context, name ref.Ref, blob lock.Blob) (io.Rea
 }
 
 // connect checks TLS and logins, so that a run doesn't fail late for an early reason.
-func (r *Run) connect(ctx context.Context, images []lock.Image, writes bool) (mirror.Target, grant, error) {
-	target := mirror.Target{Naming: r.naming, Pin: r.Config.Pin, Repair: r.Config.Repair}
-	var granted grant
-	var err error
+func (r *Run) connect(ctx context.Context, images []lock.Image, writes bool) (mirror.Target, puller, error) {
 	sample := r.naming.Target(images[0].Source)
-	if target.Push, err = r.connectToPush(ctx, r.naming.Registry, sample); err == nil && writes {
-		granted, err = r.decideGrant(ctx, sample)
+	push, err := r.connectToPush(ctx, r.network, r.naming.Registry, sample)
+	var nodes puller
+	if err == nil && writes {
+		nodes, err = r.connectAsNode(ctx, sample)
 	}
-	if target.Pull = granted.client; target.Pull == nil {
-		target.Pull = target.Push
-	}
-	return target, granted, err
+	return mirror.Target{
+		Naming: r.naming, Push: push, Pull: cmp.Or(nodes.client, push), Pin: r.Config.Pin, Repair: r.Config.Repair,
+	}, nodes, err
 }
 
 // share returns this shard's images. It goes by the name in the mirror, so that an image keeps its
 // shard whatever else is in the run, and two that clash meet in one.
 func (r *Run) share(images []lock.Image) []lock.Image {
-	if r.shards == 0 {
+	if r.shard.count == 0 {
 		return images
 	}
 	return slices.DeleteFunc(slices.Clone(images), func(image lock.Image) bool {
@@ -150,24 +132,24 @@ func (r *Run) share(images []lock.Image) []lock.Image {
 			name.Digest = ""
 		}
 		sum := sha256.Sum256([]byte(r.naming.Relative(name) + ":" + name.Identifier()))
-		return binary.BigEndian.Uint64(sum[:])%uint64(r.shards) != uint64(r.shard)
+		return binary.BigEndian.Uint64(sum[:])%uint64(r.shard.count) != uint64(r.shard.index)
 	})
 }
 
-func (r *Run) finish(inv *inventory.Inventory, results []mirror.Result, granted grant, outcome *Outcome) error {
+func (r *Run) finish(inv *inventory.Inventory, results []mirror.Result, nodes puller, outcome *Outcome) error {
 	var images []lock.Image
 	var targets []lock.Target
 	for _, result := range results {
 		images, targets = append(images, result.Image), append(targets, result.Target)
 	}
 	secretName := r.secretName()
-	if granted.anonymous {
+	if nodes.anonymous {
 		secretName = ""
 	}
-	f, err := r.render(inv, images, targets, secretName)
+	f, err := r.render(inv, images, r.naming, secretName)
 	if err != nil {
 		return err
 	}
-	f.access = granted.Access
+	f.lock.Mirror.Targets, f.access = targets, nodes.Access
 	return r.write(f, outcome)
 }

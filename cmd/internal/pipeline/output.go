@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/auth"
-	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -17,61 +16,53 @@ import (
 
 const pullLoginFix = "Set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD to a login that can pull, and run `airlift secrets`."
 
-// Site is a filled mirror, as a lock and an output folder describe it.
-type Site struct {
+// Output is what a run leaves: a filled mirror, as its lock and its output folder describe it.
+type Output struct {
 	Dir  string
 	Lock *lock.Lock
 	// Access is what nodes get: the folder's, with the AIRLIFT_PULL_ variables laid over it.
 	Access auth.Access
 	// Fresh is set if the login comes from the environment, and so hasn't been tested.
 	Fresh bool
-	// Warnings are for whoever opened the site to print.
-	Warnings []problem.Warning
 
-	config config.Config
-	notice func(string)
+	options Options
 
 	mu sync.Mutex
 	// seenCA holds the CAs that have vouched for the mirror.
 	seenCA []byte
 }
 
-// OpenSite reads the lock and the folder. The folder need not exist.
-func OpenSite(c config.Config, dir, lockFile string, notice func(string)) (*Site, error) {
-	l, err := readMirrorLock(lockFile)
+// OpenOutput reads the lock and the folder. The folder need not exist.
+func OpenOutput(options Options) (*Output, error) {
+	l, err := readMirrorLock(options.LockFile)
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{Dir: dir, Lock: l, config: c, notice: notice}
-	if s.Warnings, err = checkStamp(dir, lockFile, l); err != nil {
-		return nil, err
-	}
-	if s.Access, err = outdir.ReadAccess(dir, l.Mirror); err != nil {
-		return nil, err
-	}
-	env, err := auth.PullFromEnv()
+	warnings, err := outdir.CheckStamp(options.Dir, options.LockFile, l)
 	if err != nil {
 		return nil, err
 	}
-	if !env.Login.IsZero() {
-		s.Fresh = env.Login.Basic() != s.Access.Login.Basic()
-		s.Access.Login = env.Login
+	var sources credentialSources
+	sources.folder, err = outdir.ReadAccess(options.Dir, l.Mirror)
+	if err != nil {
+		return nil, err
 	}
-	if env.ClientCert != nil {
-		s.Access.ClientCert, s.Access.ClientKey = env.ClientCert, env.ClientKey
-	}
-	if len(c.CAFiles) > 0 {
-		network, err := mirrorNetwork(c, l.Mirror, l.Mirror.Registry)
+	if len(options.Config.CAFiles) > 0 {
+		network, err := mirrorNetwork(options.Config, l.Mirror, l.Mirror.Registry)
 		if err != nil {
 			return nil, err
 		}
-		given, err := network.MirrorTLS()
+		sources.own, err = network.MirrorTLS()
 		if err != nil {
 			return nil, err
 		}
-		s.Access.CA = auth.JoinCAs(s.Access.CA, given.CA)
 	}
-	return s, nil
+	chosen, err := sources.choose()
+	if err != nil {
+		return nil, err
+	}
+	options.Warn(warnings...)
+	return &Output{Dir: options.Dir, Lock: l, Access: chosen.Access, Fresh: chosen.fresh, options: options}, nil
 }
 
 func readMirrorLock(file string) (*lock.Lock, error) {
@@ -83,38 +74,20 @@ func readMirrorLock(file string) (*lock.Lock, error) {
 	return l, err
 }
 
-// mirrorNetwork reaches root as the run that wrote the lock was told to reach the mirror.
-func mirrorNetwork(c config.Config, mirror *lock.Mirror, root ref.Root) (*auth.Network, error) {
-	switch mirror.Transport {
-	case lock.PlainHTTP:
-		c.PlainHTTP = append(slices.Clone(c.PlainHTTP), root.Host())
-	case lock.HTTPSUnverified:
-		c.SkipTLSVerify = append(slices.Clone(c.SkipTLSVerify), root.Host())
-	}
-	return newNetwork(c, root.Host())
-}
-
-func newNetwork(c config.Config, mirror string) (*auth.Network, error) {
-	return auth.NewNetwork(auth.Options{
-		CAFiles: c.CAFiles, PlainHTTP: c.PlainHTTP, SkipTLSVerify: c.SkipTLSVerify,
-		Mirror: mirror, ClientCert: c.ClientCert, ClientKey: c.ClientKey,
-	})
-}
-
 // Connect returns a client that pulls with login, and the mirror's root for it: the name that was
 // pushed to, or where this machine can't reach that, the name that nodes use.
-func (s *Site) Connect(ctx context.Context, login auth.Login) (*registry.Client, ref.Root, error) {
-	client, err := s.connect(ctx, s.Lock.Mirror.Registry, login)
-	if other := s.Lock.Mirror.PullFrom; problem.Is(err, problem.Unreachable) && other != s.Lock.Mirror.Registry {
-		if client, err := s.connect(ctx, other, login); !problem.Is(err, problem.Unreachable) {
+func (o *Output) Connect(ctx context.Context, login auth.Login) (*registry.Client, ref.Root, error) {
+	client, err := o.connect(ctx, o.Lock.Mirror.Registry, login)
+	if other := o.Lock.Mirror.PullFrom; problem.Is(err, problem.Unreachable) && other != o.Lock.Mirror.Registry {
+		if client, err := o.connect(ctx, other, login); !problem.Is(err, problem.Unreachable) {
 			return client, other, err
 		}
 	}
-	return client, s.Lock.Mirror.Registry, err
+	return client, o.Lock.Mirror.Registry, err
 }
 
-func (s *Site) connect(ctx context.Context, root ref.Root, login auth.Login) (*registry.Client, error) {
-	network, err := mirrorNetwork(s.config, s.Lock.Mirror, root)
+func (o *Output) connect(ctx context.Context, root ref.Root, login auth.Login) (*registry.Client, error) {
+	network, err := mirrorNetwork(o.options.Config, o.Lock.Mirror, root)
 	if err != nil {
 		return nil, err
 	}
@@ -122,32 +95,32 @@ func (s *Site) connect(ctx context.Context, root ref.Root, login auth.Login) (*r
 	if err != nil {
 		return nil, err
 	}
-	access := s.Access
+	access := o.Access
 	if access.ClientCert == nil {
 		access.ClientCert, access.ClientKey = own.ClientCert, own.ClientKey
 	}
 	network = network.AsNode(access)
 	client := registry.New(registry.Options{
 		Network: network, Login: registry.Fixed(login), LoginFix: pullLoginFix,
-		Named: []string{root.Host()}, Notice: s.notice,
+		Named: []string{root.Host()}, Notice: o.options.Notice,
 	})
 	if _, err := client.CheckLogin(ctx, root); err != nil {
 		return nil, err
 	}
 	seen, err := network.MirrorTLS()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.seenCA = seen.CA
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.seenCA = seen.CA
 	return client, err
 }
 
 // TestLogin asks the mirror for an image with login. The image may have either of the mirror's names.
-func (s *Site) TestLogin(ctx context.Context, login auth.Login, image ref.Ref) error {
-	client, root, err := s.Connect(ctx, login)
+func (o *Output) TestLogin(ctx context.Context, login auth.Login, image ref.Ref) error {
+	client, root, err := o.Connect(ctx, login)
 	if err != nil {
 		return err
 	}
-	_, err = client.Resolve(ctx, root.Join(s.Lock.Mirror.Relative(image), image))
+	_, err = client.Resolve(ctx, root.Join(o.Lock.Mirror.Relative(image), image))
 	if problem.Is(err, problem.NotFound) {
 		return problem.New(problem.NotMirrored, "the mirror doesn't have %s", image).Next("Run `airlift sync --repair`.")
 	}
@@ -155,24 +128,25 @@ func (s *Site) TestLogin(ctx context.Context, login auth.Login, image ref.Ref) e
 }
 
 // TestAccess checks that the login in Access is fit for nodes, and can pull from each repository.
-func (s *Site) TestAccess(ctx context.Context) ([]problem.Warning, error) {
-	warnings, err := auth.ForNodes(s.Access.Login)
+func (o *Output) TestAccess(ctx context.Context) ([]problem.Warning, error) {
+	warnings, err := auth.ForNodes(o.Access.Login)
 	if err != nil {
 		return nil, err
 	}
-	client, root, err := s.Connect(ctx, s.Access.Login)
+	client, root, err := o.Connect(ctx, o.Access.Login)
 	if err != nil {
 		return nil, err
 	}
 	tested := map[string]bool{}
-	for _, target := range s.Lock.Mirror.Targets {
+	for _, target := range o.Lock.Mirror.Targets {
 		for _, name := range target.Names {
 			if tested[name.Path] {
 				continue
 			}
 			tested[name.Path] = true
 			// An image that is missing is for `verify` to report. Here only the login is in question.
-			if _, err := client.Resolve(ctx, root.Join(s.Lock.Mirror.Relative(name), name)); err != nil && !problem.Is(err, problem.NotFound) {
+			_, err := client.Resolve(ctx, root.Join(o.Lock.Mirror.Relative(name), name))
+			if err != nil && !problem.Is(err, problem.NotFound) {
 				return nil, err
 			}
 		}
@@ -182,27 +156,33 @@ func (s *Site) TestAccess(ctx context.Context) ([]problem.Warning, error) {
 
 // VerifyMirror checks the mirror against the lock with the nodes' login, or where there is none and
 // one is needed, with the push login. It returns each image's failure or nil, in the lock's order.
-func (s *Site) VerifyMirror(ctx context.Context, deep bool, events Events) ([]error, error) {
-	check := verify.MirrorCheck{Lock: s.Lock, Deep: deep, OnBytes: events.Bytes}
+func (o *Output) VerifyMirror(ctx context.Context, deep bool) ([]error, error) {
+	check := verify.MirrorCheck{Lock: o.Lock, Deep: deep, OnBytes: o.options.Bytes}
 	run := func(login auth.Login) (errs []error, err error) {
-		if check.Client, check.Root, err = s.Connect(ctx, login); err != nil {
+		if check.Client, check.Root, err = o.Connect(ctx, login); err != nil {
 			return nil, err
 		}
 		return verify.Mirror(ctx, check), ctx.Err()
 	}
-	errs, err := run(s.Access.Login)
+	errs, err := run(o.Access.Login)
 	refused := slices.ContainsFunc(append(errs, err), func(err error) bool { return problem.Is(err, problem.LoginRefused) })
 	// After --no-credentials the pull login is managed elsewhere. A mirror that was open must still be.
-	if !refused || !s.Access.Login.IsZero() || s.Lock.Mirror.SecretName == "" {
+	if !refused || !o.Access.Login.IsZero() || o.Lock.Mirror.SecretName == "" {
 		return errs, err
 	}
-	push, pushErr := new(Run).pushLogin(string(s.Lock.Mirror.Registry))
+	push, pushErr := pushLogin(new(auth.Keychain), string(o.Lock.Mirror.Registry))
 	if pushErr != nil || push.IsZero() {
 		return errs, err
 	}
-	events.Warn(problem.Warning{
+	o.options.Warn(problem.Warning{
 		Why: "there is no pull login here, so the mirror is checked with the push login, which says nothing of what nodes can pull",
 		Fix: "Set " + pullVariables + " to test theirs.",
 	})
 	return run(push)
+}
+
+// HasSecrets reports whether the folder has pull secrets to apply.
+func (o *Output) HasSecrets() bool {
+	mirror := o.Lock.Mirror
+	return !o.Access.Login.IsZero() && mirror.SecretName != "" && len(mirror.SecretNamespaces) > 0
 }

@@ -1,0 +1,17 @@
+package main
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
+)
+
+// dir is the output folder, whether the command makes it or works from it.
+func (c *call) dir() string { return cmp.Or(c.cli.String("dir"), c.config.Out, outdir.Default) }
+
+func (c *call) lockFile() string { return cmp.Or(c.config.Lock, filepath.Join(c.dir(), outdir.Lock)) }
+
+// openOutput reads the lock, and the CA and the pull login that nodes get.
+func (c *call) openOutput() (*pipeline.Output, error) { return pipeline.OpenOutput(c.options()) }

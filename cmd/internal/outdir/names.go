@@ -1,0 +1,56 @@
+package outdir
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
+)
+
+// Default is the output folder when none is named.
+const Default = "airlift-out"
+
+// The names in the folder. docs/install.md describes them.
+const (
+	Lock       = lock.Name
+	Kubeadm    = inventory.KubeadmFile
+	Manifests  = inventory.ManifestsDir
+	StaticPods = inventory.StaticPodsDir
+	Secrets    = "secrets"
+	Node       = "node"
+
+	// `serve` keeps a generated certificate, so that nodes still trust it after a restart. The key
+	// stays out of node/, which goes to every node.
+	ServeCA   = "serve-ca.crt"
+	ServeCert = Secrets + "/serve/tls.crt"
+	ServeKey  = Secrets + "/serve/tls.key"
+
+	loginFile      = Node + "/config.json"
+	caFile         = Node + "/ca.crt"
+	clientCertFile = Node + "/client.crt"
+	clientKeyFile  = Node + "/client.key"
+	// addedNamespaces lists those that `secrets --namespace` has covered, so that each rotation renews them too.
+	addedNamespaces = Secrets + "/added-namespaces.txt"
+
+	// ledger lists the files that airlift wrote, which are the only ones that it replaces or removes.
+	ledger = ".airlift-files"
+	// stampFile says which mirror and which lock the folder was written for, since a lock that is
+	// kept elsewhere can change without it.
+	stampFile = ".airlift-lock"
+	staging   = ".airlift-staging"
+)
+
+// Private reports whether a path is in secrets/ or node/, the only places for credentials.
+func Private(name string) bool {
+	return strings.HasPrefix(name, Secrets+"/") || strings.HasPrefix(name, Node+"/")
+}
+
+// OfServe reports whether a path is part of the certificate that `serve` generated.
+func OfServe(name string) bool { return name == ServeCA || name == ServeCert || name == ServeKey }
+
+// Reserved reports whether a path in the folder lies among the files that a run writes.
+func Reserved(name string) bool {
+	top, _, _ := strings.Cut(name, "/")
+	return slices.Contains([]string{Kubeadm, Manifests, StaticPods, Secrets, Node}, top)
+}

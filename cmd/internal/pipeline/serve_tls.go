@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"crypto/tls"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/registry/serve"
+)
+
+// setUpTLS settles the server's TLS, adds its CA to access, and returns the files to keep.
+func (r *Run) setUpTLS(s *Server, access *auth.Access) (outdir.Files, error) {
+	c, address := r.Config, s.listener.Addr().String()
+	s.URL = "https://" + address
+	if r.transport() == lock.PlainHTTP || r.naming.Registry == "" && r.network.Plain(c.Listen) {
+		s.URL = "http://" + address
+		return nil, nil
+	}
+	var names []string
+	for _, host := range []string{r.naming.Registry.Host(), r.naming.PullFrom.Host()} {
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			names = append(names, name)
+		} else if host != "" {
+			names = append(names, strings.Trim(host, "[]"))
+		}
+	}
+	var identity serve.Identity
+	var files outdir.Files
+	var err error
+	if c.TLSCert != "" || c.TLSKey != "" {
+		identity, err = r.givenIdentity(names)
+	} else {
+		identity, err = r.generatedIdentity(names)
+		files, s.CAFile = outdir.Files{outdir.ServeCA: identity.CA, outdir.ServeCert: identity.Cert, outdir.ServeKey: identity.Key}, filepath.Join(r.Dir, outdir.ServeCA)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(identity.Cert, identity.Key)
+	s.certificate, access.CA = &pair, identity.CA
+	return files, err
+}
+
+func (r *Run) givenIdentity(names []string) (serve.Identity, error) {
+	c := r.Config
+	own, err := r.network.MirrorTLS()
+	if err != nil {
+		return serve.Identity{}, err
+	}
+	if c.TLSCert == "" || c.TLSKey == "" {
+		return serve.Identity{}, problem.BadInput("--tls-cert and --tls-key go together").Next("Give both, or neither to have a certificate generated.")
+	}
+	var identity serve.Identity
+	identity.Cert, err = os.ReadFile(c.TLSCert)
+	if err == nil {
+		identity.Key, err = os.ReadFile(c.TLSKey)
+	}
+	identity.CA = auth.JoinCAs(own.CA, serve.SelfSigned(identity.Cert))
+	if err == nil {
+		if r.transport() == lock.HTTPSUnverified {
+			names = nil
+		}
+		err = identity.Check(names)
+	}
+	if err != nil {
+		return identity, problem.BadInput("nodes couldn't use this certificate: %v", err).At(c.TLSCert).
+			Next("It must be valid for the name in --to. If a private CA signed it, give that with --ca-file.")
+	}
+	return identity, nil
+}
+
+func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
+	read := func(name string) []byte {
+		data, _ := os.ReadFile(filepath.Join(r.Dir, name))
+		return data
+	}
+	if host, _, _ := net.SplitHostPort(r.Config.Listen); host != "" && !net.ParseIP(host).IsUnspecified() {
+		names = append(names, host)
+	}
+	names = append(names, "localhost", "127.0.0.1", "::1")
+	kept := serve.Identity{CA: read(outdir.ServeCA), Cert: read(outdir.ServeCert), Key: read(outdir.ServeKey)}
+	if kept.Check(names) == nil {
+		return kept, nil
+	}
+	if kept.CA != nil {
+		r.Warn(problem.Warning{Why: "the saved certificate doesn't fit this name, so there is a new CA", Fix: "Run `airlift node install` again on each node."})
+	}
+	hostname, _ := os.Hostname()
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok {
+			names = append(names, network.IP.String())
+		}
+	}
+	return serve.Generate(append(names, hostname))
+}
