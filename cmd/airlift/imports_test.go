@@ -12,7 +12,7 @@ const module = "github.com/airlift/airlift/"
 // floors lists the layout from the bottom up. A package imports only from its own floor and from
 // those below it, and lies on the floor of the longest folder that holds it.
 var floors = [][]string{
-	{"internal/text", "internal/atomicfile", "internal/edit", "internal/problem", "internal/credential"},
+	{"internal/text", "internal/atomicfile", "internal/filelock", "internal/edit", "internal/layout", "internal/problem", "internal/credential"},
 	{"internal/ref", "internal/lock"},
 	{"internal"},
 	{"auth"},

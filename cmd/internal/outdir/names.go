@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 )
 
@@ -14,11 +14,11 @@ const Default = "airlift-out"
 // The names in the folder. docs/install.md describes them.
 const (
 	Lock       = lock.Name
-	Kubeadm    = inventory.KubeadmFile
-	Manifests  = inventory.ManifestsDir
-	StaticPods = inventory.StaticPodsDir
-	Secrets    = "secrets"
-	Node       = "node"
+	Kubeadm    = layout.KubeadmFile
+	Manifests  = layout.ManifestsDir
+	StaticPods = layout.StaticPodsDir
+	Secrets    = layout.SecretsDir
+	Node       = layout.NodeDir
 
 	// `serve` keeps a generated certificate, so that nodes still trust it after a restart. The key
 	// stays out of node/, which goes to every node.
@@ -52,5 +52,5 @@ func OfServe(name string) bool { return name == ServeCA || name == ServeCert || 
 // Reserved reports whether a path in the folder lies among the files that a run writes.
 func Reserved(name string) bool {
 	top, _, _ := strings.Cut(name, "/")
-	return slices.Contains([]string{Kubeadm, Manifests, StaticPods, Secrets, Node}, top)
+	return slices.Contains(layout.Entries, top)
 }
