@@ -55,7 +55,7 @@ func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 				it.Copied = true
 			}
 		}
-		r.OnResult(it.Result)
+		r.report(it)
 	}
 	<-done
 	return r.results(), ctx.Err()
@@ -66,9 +66,9 @@ func (r *run) gather(ctx context.Context, it *item) error {
 	if err := r.resolve(ctx, it); err != nil {
 		return err
 	}
-	if r.NoSignatures {
+	if r.NoSignatures && !it.kept {
 		it.Image.Referrers, it.Image.ReferrersSkipped = nil, true
-	} else if !it.settled || !r.Locked {
+	} else if !it.kept && (!it.settled || !r.Locked) {
 		if err := r.discover(ctx, it, it.source, it.from); err != nil {
 			return err
 		}

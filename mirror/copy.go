@@ -50,9 +50,7 @@ func Copy(ctx context.Context, job Job, target Target) ([]Result, error) {
 			if it.Err == nil {
 				it.Err = c.publish(ctx, it)
 			}
-			var result Result
-			it.locked(func() { result = it.Result })
-			c.OnResult(result)
+			c.report(it)
 		})
 	}
 	group.Wait()
@@ -110,7 +108,7 @@ func (c *copier) adopt(ctx context.Context, it *item) error {
 		return err
 	}
 	it.tagged, it.tagKnown = it.Image.Digest, c.target.Pull == c.target.Push
-	if len(it.Image.Platforms) > 0 {
+	if len(it.Image.Platforms) > 0 && !it.kept {
 		if err := oci.RequirePlatforms(c.Platforms, it.Image.Platforms); err != nil {
 			return err
 		}
@@ -160,7 +158,7 @@ func (c *copier) compare(ctx context.Context, it *item) error {
 	// update's own blobs are always looked for, since it can't bring them.
 	earlier, _ := c.target.Earlier.Target(it.Image.Source)
 	vouched := earlier.Digest == it.Target.Digest && c.target.Earlier.Mirror.Registry == c.target.Naming.Registry && len(c.target.Elsewhere) == 0
-	if c.target.Repair || len(it.stale) == 0 && !vouched {
+	if c.target.Repair || len(it.stale) == 0 && (!vouched || it.kept) {
 		return c.inspect(ctx, it)
 	}
 	return nil
@@ -170,6 +168,9 @@ func (it *item) needsBlobs() bool { return len(it.stale) > 0 || it.damaged }
 
 // findReferrers also decides whether signatures alone are work.
 func (c *copier) findReferrers(ctx context.Context, it *item) error {
+	if it.kept {
+		return nil
+	}
 	if it.needsBlobs() && c.NoSignatures {
 		it.Image.Referrers, it.Image.ReferrersSkipped = nil, true
 	}

@@ -21,6 +21,9 @@ type Job struct {
 	Link   *registry.Link
 	// Previous is the last run's lock, or nil. What it records isn't read from the source again.
 	Previous *lock.Lock
+	// Kept holds the records of images that stay as they are, whatever the other fields say. Source is
+	// asked for one only to mend it. An adopted one follows its name in the mirror, which isn't ours to move.
+	Kept map[ref.Ref]lock.Image
 	// Locked takes each digest from Previous, and doesn't ask the source.
 	Locked bool
 	// FromBundle says that Source is a bundle, and Previous its lock. Setting Target.Absent implies it.
@@ -90,6 +93,8 @@ type item struct {
 	// tagged is what home's own tag pointed at before the run, if tagKnown.
 	tagged   string
 	tagKnown bool
+	// kept is set for an image of Job.Kept.
+	kept bool
 	// settled is set once Referrers needs no further look.
 	settled bool
 	// damaged is set if an inspection found a flaw, and unsigned if the mirror lacks a referrer.
@@ -124,10 +129,13 @@ func newRun(job Job, target *Target) *run {
 	for _, image := range job.Images {
 		it := &item{from: image.Source, source: job.Source, foreign: map[string]bool{}}
 		it.Image, it.Target.Source = image, image.Source
+		if record := job.Kept[image.Source]; record.Digest != "" {
+			it.kept, r.previous[image.Source] = true, record
+		}
 		if target != nil {
 			it.home, it.repos = target.Naming.Target(image.Source), repositories(image, target.Naming)
 			// A bundle holds such an image too, and can put it back.
-			it.Target.Adopted = target.Naming.Holds(image.Source) && !job.FromBundle
+			it.Target.Adopted = target.Naming.Holds(image.Source) && (!job.FromBundle || it.kept)
 			if it.Target.Adopted {
 				it.from, it.source = it.home, target.Push
 			}
@@ -156,6 +164,17 @@ func (r *run) each(ctx context.Context, match func(*item) bool, step func(contex
 }
 
 func every(*item) bool { return true }
+
+// report tells the caller how an image ended.
+func (r *run) report(it *item) {
+	if it.kept && !it.Target.Adopted && problem.Is(it.Err, problem.NotFound) {
+		it.Err = problem.New(problem.NotMirrored, "an earlier run mirrored it, but part of it is gone, and this run's source lacks that part").
+			Next("Sync or load its own input again, with --add.")
+	}
+	var result Result
+	it.locked(func() { result = it.Result })
+	r.OnResult(result)
+}
 
 func (r *run) results() []Result {
 	results := make([]Result, len(r.items))

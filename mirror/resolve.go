@@ -16,6 +16,11 @@ import (
 func (r *run) resolve(ctx context.Context, it *item) error {
 	old := r.previous[it.Image.Source]
 	it.Was = old.Digest
+	if it.kept && !it.Target.Adopted {
+		it.reuse(old)
+		it.settled = true
+		return nil
+	}
 	digest, err := r.chooseDigest(ctx, it, old)
 	if err != nil {
 		return err
