@@ -2,13 +2,16 @@
 AIRLIFT_TOOLS ?= /var/tmp/airlift-tools
 export CGO_ENABLED = 0
 
-.PHONY: build test demo lint tools e2e bench dist generate
+.PHONY: build test race demo lint tools e2e bench dist generate
 
 build:
 	go build -buildvcs=auto -o bin/airlift ./cmd/airlift
 
 test:
 	go test ./...
+
+race:
+	CGO_ENABLED=1 go test -race -timeout 20m ./...
 
 demo: build
 	go run ./internal/dev/demo bin/airlift
