@@ -69,18 +69,7 @@ func (r *run) gather(ctx context.Context, it *item) error {
 	if r.NoSignatures && !it.kept {
 		it.Image.Referrers, it.Image.ReferrersSkipped = nil, true
 	} else if !it.kept && (!it.settled || !r.Locked) {
-		if err := r.discover(ctx, it, it.source, it.from); err != nil {
-			return err
-		}
-	}
-	for _, content := range it.Image.Contents() {
-		root, err := r.publishable(ctx, it, content.Manifest.Digest)
-		if err == nil {
-			_, err = r.walk(ctx, it, root)
-		}
-		if err != nil {
-			return err
-		}
+		return r.discover(ctx, it, it.source, it.from)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"sync"
 
@@ -54,7 +55,7 @@ func (r *run) manifest(ctx context.Context, it *item, digest string) (oci.Manife
 		if r.target != nil && !it.Target.Adopted {
 			name := it.home.WithDigest(digest)
 			m, err = r.target.Push.Manifest(ctx, name)
-			if err == nil || problem.Is(err, problem.NotFound) {
+			if err == nil || problem.Is(err, problem.NotFound) || errors.Is(err, oci.ErrCorrupt) {
 				r.cache.locked(func() { r.cache.inMirror[name] = err == nil })
 			}
 		}

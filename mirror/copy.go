@@ -113,11 +113,8 @@ func (c *copier) adopt(ctx context.Context, it *item) error {
 			return err
 		}
 	}
-	if it.Was == it.Image.Digest {
-		return nil
-	}
 	for _, blob := range it.Image.Blobs {
-		if has, err := c.target.Push.HasBlob(ctx, it.home, blob); err != nil {
+		if has, err := c.blobs.has(ctx, it.repos[0], blob); err != nil {
 			return err
 		} else if !has && !it.foreign[blob.Digest] {
 			return problem.New(problem.Damaged, "it is named in the mirror already, but the mirror lacks its blob %s", blob.Digest).
@@ -154,11 +151,7 @@ func (c *copier) compare(ctx context.Context, it *item) error {
 		names = append(names, name)
 	}
 	it.Target.Names = names
-	// A tag alone is trusted only where a lock says that all of the image was once behind it. An
-	// update's own blobs are always looked for, since it can't bring them.
-	earlier, _ := c.target.Earlier.Target(it.Image.Source)
-	vouched := earlier.Digest == it.Target.Digest && c.target.Earlier.Mirror.Registry == c.target.Naming.Registry && len(c.target.Elsewhere) == 0
-	if c.target.Repair || len(it.stale) == 0 && (!vouched || it.kept) {
+	if c.target.Repair || len(it.stale) == 0 {
 		return c.inspect(ctx, it)
 	}
 	return nil
@@ -176,33 +169,19 @@ func (c *copier) findReferrers(ctx context.Context, it *item) error {
 	}
 	// What the lock remembers may have been replaced since, so an image that is copied anew is asked anew.
 	if it.settled && (!it.needsBlobs() || c.Locked || c.NoSignatures || it.Target.Adopted) {
-		// A bundle may know signatures that this mirror lacks.
-		if !it.needsBlobs() && c.FromBundle {
-			return c.compareReferrers(ctx, it)
-		}
 		return nil
 	}
 	// With no lock to say, the mirror's own are the image's: they were pushed before its tag.
 	if !it.needsBlobs() && !c.RefreshSignatures && c.previous[it.Image.Source].Digest != it.Image.Digest && !c.target.Repair {
-		return c.discover(ctx, it, c.target.Push, it.home)
+		if err := c.discover(ctx, it, c.target.Push, it.home); err != nil {
+			return err
+		}
+		return c.inspectReferrers(ctx, it)
 	}
 	if err := c.discover(ctx, it, it.source, it.from); err != nil || it.needsBlobs() {
 		return err
 	}
-	return c.compareReferrers(ctx, it)
-}
-
-func (c *copier) compareReferrers(ctx context.Context, it *item) error {
-	for _, repo := range it.repos {
-		for _, referrer := range it.Image.Referrers {
-			listed, err := c.target.Push.HasReferrer(ctx, repo, referrer)
-			if err != nil {
-				return err
-			}
-			it.unsigned = it.unsigned || !listed
-		}
-	}
-	return nil
+	return c.inspectReferrers(ctx, it)
 }
 
 // checkAbsent makes sure that the mirror has each needed blob that the source lacks.

@@ -99,11 +99,18 @@ func TestNothingToDo(t *testing.T) {
 
 		r.job.Previous = first
 		withLock := r.copy()
-		for _, server := range []*tr.Server{r.source, r.mirror} {
-			r.requests(server, "HEAD", "/manifests/", 2)
-			if other := len(server.Requests("", "")) - len(server.Requests("", "/token")) - 1; other != 2 {
-				t.Errorf("beside logins, there were %d requests: %v", other, server.Requests("", ""))
+		r.requests(r.source, "HEAD", "/manifests/", 2)
+		if other := len(r.source.Requests("", "")) - len(r.source.Requests("", "/token")) - 1; other != 2 {
+			t.Errorf("beside logins, there were %d requests: %v", other, r.source.Requests("", ""))
+		}
+		r.wroteNothing()
+		r.requests(r.mirror, "GET", "/blobs/", 0)
+		asked := map[string]bool{}
+		for _, request := range r.mirror.Requests("HEAD", "/blobs/") {
+			if asked[request.Path] {
+				t.Errorf("%s was asked for twice", request.Path)
 			}
+			asked[request.Path] = true
 		}
 
 		r.job.Locked = true

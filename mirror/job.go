@@ -93,6 +93,8 @@ type item struct {
 	// tagged is what home's own tag pointed at before the run, if tagKnown.
 	tagged   string
 	tagKnown bool
+	// replacesStranger is set if that tag holds an image that the source doesn't know.
+	replacesStranger bool
 	// kept is set for an image of Job.Kept.
 	kept bool
 	// settled is set once Referrers needs no further look.

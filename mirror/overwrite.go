@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 	if err := c.checkOwner(it, name, held); err != nil {
 		return err
 	}
-	why := name.String() + " holds " + held + ", which the new image replaces"
+	why := fmt.Sprintf("%s holds %s, which the new image replaces: %s from %s", name, held, it.Target.Digest, it.Image.Source.Repository())
 	origin, lost := held, []string(nil)
 	if m, err := c.target.Push.Manifest(ctx, name.WithDigest(held)); err == nil {
 		if subsetOf, _ := oci.SubsetOf(m); subsetOf != "" {
@@ -45,7 +46,7 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 		}
 	}
 	earlier, _ := c.target.Earlier.Image(it.Image.Source)
-	expected := origin == it.Image.Digest || origin == it.Was || origin == earlier.Digest
+	expected := origin == it.Image.Digest || origin == it.Was && !it.replacesStranger || origin == earlier.Digest
 	if len(lost) > 0 {
 		why = name.String() + " loses " + strings.Join(slices.Compact(lost), ", ") + ", so such nodes can no longer pull it"
 	}
@@ -54,7 +55,11 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 	switch {
 	case strict && (origin != it.Image.Digest || len(lost) > 0):
 		return problem.New(problem.TagMoved, "%s", why).Next("Allow it with --on-tag-moved update.")
-	case !expected || len(lost) > 0:
+	case !expected:
+		it.Warnings = append(it.Warnings, problem.Warning{Why: why, Fix: fmt.Sprintf(
+			"Nothing shows that the old one came from this source. If it is another team's, keep apart with a prefix each: --to %s/PREFIX.",
+			c.target.Naming.Registry)})
+	case len(lost) > 0:
 		it.Warnings = append(it.Warnings, problem.Warning{Why: why})
 	}
 	return nil

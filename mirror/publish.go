@@ -83,14 +83,8 @@ func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest
 		return err
 	}
 	name := repo.WithDigest(digest)
-	var present, known bool
-	c.cache.locked(func() { present, known = c.cache.inMirror[name] })
-	if !known {
-		_, err := c.target.Push.Resolve(ctx, name)
-		present = err == nil
-	}
-	if present {
-		return nil
+	if present, err := c.hasManifest(ctx, name); present || err != nil {
+		return err
 	}
 	if err := c.put(ctx, name, m); err != nil || !c.target.Repair {
 		return err

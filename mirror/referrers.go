@@ -67,7 +67,7 @@ func (r *run) referrersOf(ctx context.Context, it *item, source oci.Source, at r
 		if problem.Is(err, problem.NotFound) { // A fallback tag outlives the referrers that it lists.
 			return nil
 		}
-		if err != nil {
+		if err != nil || !refersTo(m, subject, tag) {
 			return err
 		}
 		content, err := r.walk(ctx, it, m)

@@ -17,9 +17,8 @@ func (r *run) resolve(ctx context.Context, it *item) error {
 	old := r.previous[it.Image.Source]
 	it.Was = old.Digest
 	if it.kept && !it.Target.Adopted {
-		it.reuse(old)
 		it.settled = true
-		return nil
+		return r.recall(ctx, it, old)
 	}
 	digest, err := r.chooseDigest(ctx, it, old)
 	if err != nil {
@@ -27,9 +26,11 @@ func (r *run) resolve(ctx context.Context, it *item) error {
 	}
 	it.Image.Digest = digest
 	if only := r.Platforms; old.Digest == digest && (slices.Equal(old.Only, only) || r.Locked && len(only) == 0 || it.Target.Adopted) {
-		it.reuse(old)
 		it.settled = !old.ReferrersSkipped && !r.RefreshSignatures || r.NoSignatures || it.Target.Adopted
-		return nil
+		if r.NoSignatures && r.target == nil {
+			old.Referrers = nil
+		}
+		return r.recall(ctx, it, old)
 	}
 	it.settled, it.Image.ReferrersSkipped = r.NoSignatures || it.Target.Adopted, r.NoSignatures
 	return r.describe(ctx, it)
@@ -101,12 +102,16 @@ func (r *run) mirrored(ctx context.Context, it *item, current string) (string, e
 	if origin == current {
 		return origin, nil
 	}
-	if err := r.checkOwner(it, it.home, it.tagged); err != nil || r.OnTagMoved != "keep" {
+	if err := r.checkOwner(it, it.home, it.tagged); err != nil {
 		return origin, err
 	}
-	// What is kept goes into the lock as this source's, so it must be.
+	// A tag that moved leaves its old image behind at the source. Another owner's was never there.
 	_, err = it.source.Resolve(ctx, it.from.WithDigest(origin))
-	if problem.Is(err, problem.NotFound) {
+	it.replacesStranger = problem.Is(err, problem.NotFound)
+	if r.OnTagMoved != "keep" {
+		return origin, ctx.Err()
+	}
+	if it.replacesStranger { // What is kept goes into the lock as this source's, so it must be.
 		err = problem.New(problem.TagMoved, "%s holds %s, and nothing shows that it came from this source", it.home, origin).
 			Next("Name the lock that recorded it with --lock, or replace it with --on-tag-moved update.")
 	}
@@ -137,10 +142,8 @@ func (r *run) describe(ctx context.Context, it *item) error {
 			return err
 		}
 		runnable = runnable || m.Fields().Runnable()
-		if child.Platform != "" {
-			image.Platforms = append(image.Platforms, child.Platform)
-		}
 	}
+	image.Platforms = platformsOf(image.Children)
 	if fields.Runnable() {
 		platform, err := r.platform(ctx, it, lock.Blob{Digest: fields.Config.Digest, Size: fields.Config.Size})
 		if err != nil {
@@ -150,7 +153,6 @@ func (r *run) describe(ctx context.Context, it *item) error {
 			image.Platforms = []string{platform}
 		}
 	}
-	image.Platforms = slices.Compact(slices.Sorted(slices.Values(image.Platforms)))
 	if !runnable && len(image.Platforms) == 0 {
 		image.Role = lock.Artifact
 	}

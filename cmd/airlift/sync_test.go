@@ -30,15 +30,19 @@ func TestKubeadmFindsItsImagesInEveryLayout(t *testing.T) {
 	}
 }
 
-func TestASecondSyncMakesOneHeadPerName(t *testing.T) {
+func TestASecondSyncMakesOneHeadPerSource(t *testing.T) {
 	onBasicAndTokens(t, func(t *testing.T, w *world) {
 		w.run(0, "sync app.yaml"+toMirror)
 		w.upstream.Reset()
 		w.mirror.Reset()
 		w.run(0, "sync app.yaml"+toMirror)
-		for _, server := range []*tr.Server{w.upstream, w.mirror} {
-			if all := append(server.Requests("", "/shop/"), server.Requests("", "/library/")...); len(all) != 2 || all[0].Method != "HEAD" || all[1].Method != "HEAD" {
-				t.Errorf("the requests were %v", all)
+		all := append(w.upstream.Requests("", "/shop/"), w.upstream.Requests("", "/library/")...)
+		if len(all) != 2 || all[0].Method != "HEAD" || all[1].Method != "HEAD" {
+			t.Errorf("the requests were %v", all)
+		}
+		for _, request := range append(w.mirror.Requests("", "/shop/"), w.mirror.Requests("", "/library/")...) {
+			if request.Method != "HEAD" && (request.Method != "GET" || strings.Contains(request.Path, "/blobs/")) {
+				t.Errorf("the mirror got %s %s", request.Method, request.Path)
 			}
 		}
 	})

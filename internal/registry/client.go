@@ -17,6 +17,7 @@ import (
 
 	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // Timing holds the waits, so that tests can shorten them.
@@ -53,7 +54,7 @@ type Options struct {
 // Client reaches any number of registries. It is safe for concurrent use.
 type Client struct {
 	options Options
-	secrets secrets
+	secrets redact.Secrets
 	// requests bounds the small requests in flight. Blobs are bounded by the Link.
 	requests *semaphore.Weighted
 	// chunked bounds the uploads that hold a chunk in memory.

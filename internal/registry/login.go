@@ -147,7 +147,7 @@ func (c *Client) authorize(ctx context.Context, h *host, r request, stale string
 	}
 	// A broken credential helper mustn't stop anonymous pulls. explain names it if they are refused.
 	login, _ := c.options.Login(r.repository())
-	c.secrets.add(login.Password, login.Basic(), login.IdentityToken, login.RegistryToken)
+	c.secrets.Add(login.Password, login.Basic(), login.IdentityToken, login.RegistryToken)
 	switch {
 	case login.RegistryToken != "":
 		return "Bearer " + login.RegistryToken, nil
@@ -218,7 +218,7 @@ func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, logi
 		return nil, err
 	}
 	issued.Token = cmp.Or(issued.Token, issued.AccessToken)
-	c.secrets.add(issued.Token, issued.RefreshToken)
+	c.secrets.Add(issued.Token, issued.RefreshToken)
 	h.locked(func() { h.accepted[login] = true })
 	return issued, nil
 }
