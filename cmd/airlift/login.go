@@ -13,6 +13,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/interrupt"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/charset"
@@ -93,7 +94,7 @@ func (c *call) askLogin(ctx context.Context) (auth.Login, error) {
 	keyboard, isFile := c.stdin.(*os.File)
 	if c.cli.Bool("password-stdin") {
 		var data []byte
-		data, err = io.ReadAll(io.LimitReader(c.stdin, 1<<20))
+		data, err = interrupt.Read(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(c.stdin, 1<<20)) })
 		login.Password = strings.TrimSuffix(strings.TrimSuffix(string(charset.Decode(data)), "\n"), "\r")
 	} else if isFile && term.IsTerminal(int(keyboard.Fd())) {
 		err = c.prompt(ctx, keyboard, &login)
