@@ -34,15 +34,16 @@ func diagnose(file File, piece yamledit.Piece, err error) *problem.Error {
 		return problem.BadInput("%v", err).At(file.Origin)
 	}
 	text := file.Data[piece.Start:piece.End]
-	lines := bytes.SplitN(text, []byte("\n"), syntax.Line+1)
-	line := lines[max(0, min(syntax.Line, len(lines))-1)]
+	number := syntax.ExactLine(text)
+	where := fmt.Sprintf("%s:%d", file.Origin, piece.Line+number-1)
+	if syntax.Limit {
+		return problem.BadInput("%s", syntax.Why).At(where).Next(fixLimit)
+	}
+	line, upToError := linesUpTo(text, number)
 	indent := line[:len(line)-len(bytes.TrimLeft(line, " \t\u00a0"))]
-	upToError := bytes.Join(lines[max(0, min(syntax.Line, len(lines))-3):min(syntax.Line, len(lines))], nil)
 
 	e := problem.BadInput("this is not valid YAML or JSON: %s", syntax.Why).Next("Correct that line, or the one before it.")
 	switch {
-	case syntax.Limit:
-		e = problem.BadInput("%s", syntax.Why).Next("No real manifest comes near that. Check that this is the right file, or split it.")
 	case templateSyntax.Match(upToError):
 		e = problem.BadInput(whyTemplate).Next(fixTemplate)
 	case bytes.Contains(text, []byte("apiVersion:")) && bytes.Contains(text, []byte(":\n")) && !indentedLine.Match(text) && len(indent) == 0:
@@ -56,13 +57,27 @@ func diagnose(file File, piece yamledit.Piece, err error) *problem.Error {
 	case bytes.HasPrefix(line, []byte("<<<<<<<")), bytes.HasPrefix(line, []byte("=======")):
 		e = problem.BadInput("this file has the markers of a merge conflict").Next("Resolve the conflict.")
 	}
-	return e.At(fmt.Sprintf("%s:%d", file.Origin, piece.Line+syntax.Line-1))
+	return e.At(where)
+}
+
+// linesUpTo returns the line of that number, or else the last, and that line with the two before it.
+func linesUpTo(text []byte, number int) (line, lastThree []byte) {
+	var recent [3][]byte
+	for next := range bytes.Lines(text) {
+		recent = [3][]byte{recent[1], recent[2], next}
+		number--
+		if number <= 0 {
+			break
+		}
+	}
+	return recent[2], bytes.Join(recent[:], nil)
 }
 
 // badImage says why text, which must be an image, is not one.
 func badImage(text string) *problem.Error {
-	shown := withoutLogin(text)
+	shown := printable(text)
 	switch {
+	case len(text) > maxReferenceBytes:
 	case templateSyntax.MatchString(text):
 		return problem.BadInput("the image %q is in a template that has not been rendered", shown).Next(fixTemplate)
 	case shellVariable.MatchString(text):

@@ -33,7 +33,7 @@ func (r *Reader) fetch(ctx context.Context, address string) (File, error) {
 	if helm.IsPacked(name) {
 		return r.renderDownload(ctx, name, origin, data)
 	}
-	data, err = asText(data, origin)
+	data, err = r.asText(data, origin)
 	return File{Name: name, Origin: origin, Data: data}, err
 }
 

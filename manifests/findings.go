@@ -100,3 +100,6 @@ func (o Object) String() string {
 	}
 	return o.Kind + "/" + o.Name
 }
+
+// nameBytes is the length of what each of the object's images and suspects is reported with.
+func (o Object) nameBytes() int { return len(o.Kind) + len(o.Name) + len(o.Namespace) }

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -32,6 +33,9 @@ func (r *Reader) readFolder(ctx context.Context, folder string) ([]File, error) 
 		if e.kustomize && !isComponent(e.path) {
 			before := len(r.LocalPaths)
 			built[e.path], failed[e.path] = r.kustomize(e.path)
+			if r.budget().Exceeded() {
+				return nil, failed[e.path]
+			}
 			for _, read := range r.LocalPaths[before:] {
 				readBy[read] = append(readBy[read], e.path)
 			}
@@ -53,12 +57,15 @@ func (r *Reader) readFolder(ctx context.Context, folder string) ([]File, error) 
 			file, err = r.renderPath(ctx, e.path)
 			file.Name = e.name + ".yaml"
 		case !e.kustomize:
-			file, err = r.readFile(e.path, e.name)
+			file, err = r.readFile(ctx, e.path, e.name)
 			file.InFolder = true
 		case isComponent(e.path):
 			continue
 		default:
 			file.Name = e.name + ".yaml"
+		}
+		if r.budget().Exceeded() || ctx.Err() != nil {
+			return nil, cmp.Or(ctx.Err(), err)
 		}
 		errs = append(errs, err)
 		if err == nil {

@@ -58,13 +58,13 @@ func (r *Reader) Render(ctx context.Context, chart Chart) (File, error) {
 	case errors.Is(err, helm.ErrNotInstalled):
 		return File{}, problem.BadInput("this is a Helm chart, and there is no helm on PATH to render it").At(origin).
 			Next("Install helm, or run `helm template --include-crds` elsewhere and pass its output.")
+	case errors.Is(err, helm.ErrTooLarge):
+		return File{}, problem.BadInput("%v", err).At(origin).Next("Check the chart's loops, and the values that drive them.")
 	case err != nil:
 		return File{}, problem.BadInput("helm can't render this chart: %v", err).At(origin).
 			Next("Correct the chart or its values until `helm template` renders it.")
-	case len(output) > maxInputBytes:
-		return File{}, tooLarge(origin)
 	}
 	file := File{Name: chart.ReleaseName + ".yaml", Origin: origin + renderedNote, Namespace: chart.Namespace, FromChart: true}
-	file.Data, err = asText(output, origin)
+	file.Data, err = r.asText(output, origin)
 	return file, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -42,7 +43,7 @@ func (h *hub) shares(f field) bool { return h != nil && h.used && f.node == h.re
 
 // join records the references that are split over fields, and returns the fields that it used.
 func (s *scanner) join(fields []field, h *hub) map[int]bool {
-	if h == nil && !slices.ContainsFunc(fields, startsJoin) {
+	if h == nil && !slices.ContainsFunc(fields, startsJoin) || s.stopped() {
 		return nil
 	}
 	used := map[int]bool{}
@@ -83,6 +84,7 @@ func keyEndsIn(f field, words ...string) bool {
 func splits(fields []field) []*split {
 	var groups []*split
 	byStem := map[string]*split{}
+	hasDefaultImage := slices.ContainsFunc(fields, func(f field) bool { return normalKey(f.key) == "default-image" })
 	for i := range fields {
 		words := strings.Split(normalKey(fields[i].key), "-")
 		p, isPart := partWords[words[len(words)-1]]
@@ -101,7 +103,7 @@ func splits(fields []field) []*split {
 		if stem == "base" && p == partImage { // The Prometheus operator pairs baseImage with version.
 			stem = ""
 		}
-		if stem == "default" && named && p != partImage && !slices.ContainsFunc(fields, func(f field) bool { return normalKey(f.key) == "default-image" }) {
+		if stem == "default" && named && p != partImage && !hasDefaultImage {
 			stem = "" // image goes with defaultImageVersion.
 		}
 		group := byStem[stem]
@@ -156,8 +158,21 @@ func standsAlone(piece, head string, headIsRegistry bool) bool {
 	return hasPath && !ref.IsHost(host) || !headIsRegistry && !isFamiliar(host) && shapeOf(piece)&tagged != 0
 }
 
+// textBytes is the length of the parts, of which a hub's are shared with other images.
+func (g *split) textBytes() (length int) {
+	for _, f := range g.fields {
+		if f != nil {
+			length += len(f.key) + len(f.text)
+		}
+	}
+	return length
+}
+
 // joinOne reports whether the group's fields were dealt with, as an image or as a suspect.
 func (s *scanner) joinOne(g *split) bool {
+	if !s.reread(s.pathBytes + g.textBytes()) {
+		return false
+	}
 	pieces, named := g.pieces(s.path)
 	if len(pieces) == 0 {
 		return false
@@ -189,7 +204,7 @@ func (s *scanner) joinOne(g *split) bool {
 		return c.shape == variable
 	}
 	r := s.joinRule(g, &c, named, len(pieces))
-	if r == nil {
+	if r == nil || !s.spend(budget.References, 1) {
 		return false
 	}
 	found := Occurrence{Ref: image, Rule: r.name, Pod: last.pod}

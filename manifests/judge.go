@@ -5,17 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/budget"
 	"github.com/airlift/airlift/internal/ref"
 )
 
 // settle decides on fields that are siblings: first those that join into a reference, then the rest.
 func (s *scanner) settle(fields []field, h *hub) {
 	joined := s.join(fields, h)
+	hasTagField := slices.ContainsFunc(fields, isTagField)
 	for i, f := range fields {
 		if joined[i] || h.shares(f) {
 			continue
 		}
-		if f.key == "image" && f.place == anywhere && shapeOf(f.text)&untagged != 0 && slices.ContainsFunc(fields, isTagField) {
+		if f.key == "image" && f.place == anywhere && shapeOf(f.text)&untagged != 0 && hasTagField {
 			f.place = besideVersion
 		}
 		s.judge(f)
@@ -36,10 +38,13 @@ func (s *scanner) candidate(f field) candidate {
 
 // judge decides on a field that is a whole reference or nothing.
 func (s *scanner) judge(f field) {
+	if !s.reread(s.pathBytes + len(f.key)) {
+		return
+	}
 	c := &s.judged
 	*c = s.candidate(f)
 	r := decide(s.rules, c)
-	if r == nil {
+	if r == nil || !s.spend(budget.References, 1) {
 		return
 	}
 	image, err := ref.Parse(f.text)
@@ -77,8 +82,11 @@ const namedByUser = "named-by-user"
 
 // known returns the image that the user named for a suspect, or zero.
 func (s *scanner) known(image ref.Ref, hasTag bool) ref.Ref {
+	if !s.reread(len(s.options.Known)) { // The whole list is searched for each suspect.
+		return ref.Ref{}
+	}
 	i := slices.IndexFunc(s.options.Known, func(known ref.Ref) bool {
-		return known == image || !hasTag && known.Repository() == image.Repository()
+		return known.Path == image.Path && known.Registry == image.Registry && (!hasTag || known == image)
 	})
 	if i < 0 {
 		return ref.Ref{}
@@ -88,6 +96,9 @@ func (s *scanner) known(image ref.Ref, hasTag bool) ref.Ref {
 
 // record adds an occurrence that is written whole, or as a repository's pieces.
 func (s *scanner) record(found Occurrence, c *candidate, whole *field, repository []field, digest *field) {
+	if !s.reread(s.object.nameBytes()) {
+		return
+	}
 	lost := false
 	locate := func(f *field) *Span {
 		if f == nil {
@@ -109,9 +120,9 @@ func (s *scanner) record(found Occurrence, c *candidate, whole *field, repositor
 }
 
 func (s *scanner) suspect(line int, c *candidate, r *rule) {
-	if s.options.Excludes(c.text) {
+	if s.options.Excludes(c.text) || !s.spend(budget.Suspects, 1) || !s.reread(s.object.nameBytes()) {
 		return
 	}
 	s.suspects = append(s.suspects, Suspect{Line: line, Object: s.object.String(), Rule: r.name,
-		Text: strings.Clone(withoutLogin(c.text)), Why: fmt.Sprintf("%s (at %s)", r.why, c.path())})
+		Text: strings.Clone(printable(c.text)), Why: fmt.Sprintf("%s (at %s)", r.why, c.path())})
 }

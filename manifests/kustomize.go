@@ -1,8 +1,10 @@
 package manifests
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -10,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/charset"
@@ -41,6 +44,8 @@ type watchedDisk struct {
 	filesys.FileSystem
 	reader  *Reader
 	refused error
+	// build counts for this kustomization alone.
+	build budget.Budget
 }
 
 func (w *watchedDisk) ReadFile(path string) ([]byte, error) {
@@ -53,16 +58,53 @@ func (w *watchedDisk) ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	w.reader.noteLocal(path)
-	if !isManifestName(path) {
-		return data, nil
+	err = w.reader.count(data, path)
+	if err == nil {
+		err = w.check(File{Origin: path, Data: charset.Decode(data)}, true)
 	}
-	for _, piece := range yamledit.Split(data) {
-		if _, err := yamledit.Parse(data[piece.Start:piece.End]); yamledit.IsLimit(err) {
-			w.refused = diagnose(File{Origin: path, Data: data}, piece, err)
-			return nil, w.refused
-		}
+	if err != nil {
+		w.refused = err
+		return nil, err
 	}
 	return data, nil
+}
+
+// check counts a file's documents and values. What doesn't parse may be a generator's data, and
+// kustomize reports it otherwise.
+func (w *watchedDisk) check(file File, withPatches bool) error {
+	run := w.reader.budget()
+	for _, piece := range yamledit.Split(file.Data) {
+		text := file.Data[piece.Start:piece.End]
+		d, err := yamledit.ParseInput(text)
+		if yamledit.IsLimit(err) {
+			return diagnose(file, piece, err)
+		}
+		if err != nil {
+			d = &yamledit.Document{Size: yamledit.Size{Values: yamledit.Separators(text)}}
+		}
+		documents := 1 + len(yamledit.Items(d.Root, "items"))
+		w.build.Spend(budget.BuildDocuments, documents)
+		w.build.Spend(budget.BuildValues, d.Values)
+		run.Spend(budget.Documents, documents)
+		run.Spend(budget.Values, d.Values)
+		run.Spend(budget.AliasBytes, d.AliasBytes)
+		if err := cmp.Or(w.build.Err(file.Origin), run.Err(file.Origin)); err != nil {
+			return err
+		}
+		if !withPatches || !slices.Contains(kustomizationFiles, filepath.Base(file.Origin)) {
+			continue
+		}
+		// A kustomization holds patches and transformers as strings, which kustomize parses too.
+		for _, n := range d.Nodes() {
+			if !strings.ContainsAny(n.Value, "\n{[") {
+				continue
+			}
+			if err := w.check(File{Origin: file.Origin, Data: []byte(n.Value)}, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (r *Reader) kustomize(folder string) (File, error) {

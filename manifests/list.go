@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/airlift/airlift/internal/budget"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/charset"
@@ -16,7 +17,10 @@ import (
 var logLine = regexp.MustCompile(`^[IWE]\d{4} \d\d:\d\d:\d\d`)
 
 // List reads a file of one image a line. It returns no images if the file is something else.
-func List(file File) ([]Occurrence, error) {
+func List(file File) ([]Occurrence, error) { return (&Reader{}).List(file) }
+
+// List is the function List, within the reader's limits.
+func (r *Reader) List(file File) ([]Occurrence, error) {
 	var images []Occurrence
 	var errs []error
 	number, sure := 0, false
@@ -26,6 +30,10 @@ func List(file File) ([]Occurrence, error) {
 			text := strings.TrimSpace(uncommented(strings.ReplaceAll(line, "\t", " ")))
 			if text == "" || logLine.MatchString(text) {
 				continue
+			}
+			// The first line is not counted, because every manifest has one.
+			if !r.budget().Spend(budget.ListedImages, min(1, len(images)+len(errs))) {
+				return nil, r.budget().Err(file.Origin)
 			}
 			image, err := ref.Parse(text)
 			if err == nil {

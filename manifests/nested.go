@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 )
 
@@ -31,11 +32,17 @@ func (s *scanner) nested(value field, f frame) bool {
 	if depth > maxNests || !strings.Contains(value.text, "\n") && value.text[0] != '{' && value.text[0] != '[' {
 		return false
 	}
+	if !s.spend(budget.RereadBytes, len(value.text)) {
+		return false
+	}
 	data := []byte(yamledit.Resolve(value.node).Value)
 	var nests []*nest
 	for _, piece := range yamledit.Split(data) {
-		source, err := yamledit.Parse(data[piece.Start:piece.End])
-		if err != nil || source.Root != nil && !isData(source) {
+		if !s.spend(budget.Values, parserCost) {
+			return false
+		}
+		source, err := s.parse(data[piece.Start:piece.End])
+		if err != nil || s.stopped() || source.Root != nil && !isData(source) {
 			return false
 		}
 		if source.Root != nil {
@@ -99,10 +106,10 @@ func (s *scanner) encoded(data *yaml.Node) {
 		if err != nil || !utf8.Valid(plain) {
 			continue
 		}
-		for _, word := range words(field{text: string(plain)}) {
+		for _, word := range s.words(field{text: string(plain)}) {
 			host, _, _ := strings.Cut(word.text, "/")
 			c := candidate{object: s.object, parents: []string{"data", key.Value}, key: word.key, text: word.text, shape: shapeOf(word.text)}
-			if c.shape == qualified && isFamiliar(host) && decide(s.rules, &c) != nil {
+			if c.shape == qualified && isFamiliar(host) && s.reread(len(key.Value)) && decide(s.rules, &c) != nil {
 				s.suspect(s.line(value), &c, &rule{name: "base64", why: "is inside a base64 value, which airlift doesn't rewrite"})
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/glob"
@@ -36,6 +37,9 @@ func (t objectType) in(patterns []string) bool { return glob.MatchAny(patterns, 
 
 // objects scans an object, or each object of a list.
 func (s *scanner) objects(n *yaml.Node, inList objectType) {
+	if !s.spend(budget.Objects, 1) || !s.reread(len(inList.group)+len(inList.kind)) {
+		return
+	}
 	n = yamledit.Resolve(n)
 	t, items := typeOf(n, inList), yamledit.Items(n)
 	itemType, isList := t.item()

@@ -12,7 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/budget"
 	"github.com/airlift/airlift/internal/helm"
+	"github.com/airlift/airlift/internal/interrupt"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/redact"
 )
@@ -41,6 +43,8 @@ type Reader struct {
 	Chart Chart
 	// Skip lists absolute paths that a folder's walk leaves out.
 	Skip []string
+	// Budget is shared by the inputs of one run. If it is nil, the reader makes its own.
+	Budget *budget.Budget
 
 	// LocalPaths grows by the absolute path of each local file that is read.
 	LocalPaths []string
@@ -52,7 +56,7 @@ type Reader struct {
 func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 	switch lower := strings.ToLower(input); {
 	case input == "-":
-		return one(r.readStdin())
+		return one(r.readStdin(ctx))
 	case strings.HasPrefix(lower, "oci://"):
 		return one(r.renderPath(ctx, input))
 	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
@@ -70,7 +74,7 @@ func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 	} else if !info.IsDir() && helm.IsPacked(input) {
 		return one(r.renderPath(ctx, input))
 	} else if !info.IsDir() {
-		return one(r.readFile(input, base))
+		return one(r.readFile(ctx, input, base))
 	}
 	switch {
 	case isKustomization(folder):
@@ -81,6 +85,20 @@ func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 	return r.readFolder(ctx, folder)
 }
 
+func (r *Reader) budget() *budget.Budget {
+	if r.Budget == nil {
+		r.Budget = &budget.Budget{}
+	}
+	return r.Budget
+}
+
+// count adds one more file to what the run has read.
+func (r *Reader) count(data []byte, origin string) error {
+	r.budget().Spend(budget.Files, 1)
+	r.budget().Spend(budget.Bytes, len(data))
+	return r.budget().Err(origin)
+}
+
 func one(file File, err error) ([]File, error) {
 	if err != nil {
 		return nil, err
@@ -88,36 +106,42 @@ func one(file File, err error) ([]File, error) {
 	return []File{file}, nil
 }
 
-func (r *Reader) readStdin() (File, error) {
+func (r *Reader) readStdin(ctx context.Context) (File, error) {
 	const origin = "stdin"
 	if r.Stdin == nil {
 		return File{}, problem.BadInput("standard input can be read only once").At("-").Next("Give - once.")
 	}
-	data, err := readLimited(r.Stdin, origin)
+	stdin := r.Stdin
 	r.Stdin = nil
+	data, err := interrupt.Read(ctx, func() ([]byte, error) { return readLimited(stdin, origin) })
 	if err != nil {
 		return File{}, err
 	}
-	data, err = asText(data, origin)
+	data, err = r.asText(data, origin)
 	return File{Name: "stdin.yaml", Origin: origin, Data: data}, err
 }
 
-func (r *Reader) readFile(path, name string) (File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return File{}, unreadable(path, err)
-	}
-	defer f.Close()
-	r.noteLocal(path)
-	if info, err := f.Stat(); err == nil && info.Size() > maxInputBytes {
-		return File{}, tooLarge(path)
-	}
-	data, err := readLimited(f, path)
+func (r *Reader) readFile(ctx context.Context, path, name string) (File, error) {
+	// The path may be that of a pipe, as in <(helm template ...).
+	data, err := interrupt.Read(ctx, func() ([]byte, error) { return readPath(path) })
 	if err != nil {
 		return File{}, err
 	}
-	data, err = asText(data, path)
+	r.noteLocal(path)
+	data, err = r.asText(data, path)
 	return File{Name: name, Origin: path, Data: data}, err
+}
+
+func readPath(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxInputBytes {
+		return nil, tooLarge(path)
+	}
+	return readLimited(f, path)
 }
 
 func (r *Reader) noteLocal(path string) {

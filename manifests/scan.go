@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -23,6 +25,8 @@ type Options struct {
 	Known []ref.Ref
 	// Exclude are patterns for images and suspects to leave alone.
 	Exclude []string
+	// Budget is shared by the inputs of one run. If it is nil, the file has one to itself.
+	Budget *budget.Budget
 }
 
 // Excludes reports whether a pattern of Exclude matches text, as written or fully qualified, with
@@ -47,6 +51,7 @@ const wholeListBytes = 1 << 20
 // Scan finds the images in a file of YAML or JSON.
 func Scan(file File, options Options) (Findings, error) {
 	rules := compile(options.Rules)
+	options.Budget = cmp.Or(options.Budget, &budget.Budget{})
 	scanAll := func(pieces []yamledit.Piece, itemType objectType) []*scanner {
 		scanners := make([]*scanner, len(pieces))
 		var group errgroup.Group
@@ -64,10 +69,16 @@ func Scan(file File, options Options) (Findings, error) {
 
 	var scanners []*scanner
 	var small []yamledit.Piece
-	for _, piece := range yamledit.Split(file.Data) {
-		if items, itemType := largeList(file.Data, piece); items != nil {
+	pieces := yamledit.Split(file.Data)
+	options.Budget.Spend(budget.Documents, len(pieces))
+	for _, piece := range pieces {
+		items, itemType := largeList(file.Data, piece, options.Budget)
+		if options.Budget.Exceeded() {
+			return Findings{}, options.Budget.Err(file.Origin)
+		}
+		if items != nil {
 			split := scanAll(items, itemType)
-			if !slices.ContainsFunc(split, func(s *scanner) bool { return s.unparsed }) {
+			if !slices.ContainsFunc(split, func(s *scanner) bool { return s.unparsed != nil }) {
 				scanners, small = slices.Concat(scanners, scanAll(small, objectType{}), split), nil
 				continue
 			}
@@ -76,7 +87,11 @@ func Scan(file File, options Options) (Findings, error) {
 	}
 	scanners = append(scanners, scanAll(small, objectType{})...)
 	reconsider(scanners)
-	return collect(scanners)
+	findings, err := collect(scanners)
+	if err == nil && options.Budget.Exceeded() {
+		return Findings{}, options.Budget.Err(file.Origin)
+	}
+	return findings, err
 }
 
 // reconsider reads a document again if it has a suspect on a host from which the file pulls other
@@ -91,19 +106,22 @@ func reconsider(scanners []*scanner) {
 		}
 	}
 	for _, s := range scanners {
-		if slices.ContainsFunc(s.doubted, func(host string) bool { return registries[host] }) {
+		if !s.stopped() && slices.ContainsFunc(s.doubted, func(host string) bool { return registries[host] }) {
 			*s = scanner{file: s.file, options: s.options, rules: s.rules, piece: s.piece, itemType: s.itemType, registries: registries}
 			s.run()
 		}
 	}
 }
 
-func largeList(data []byte, piece yamledit.Piece) ([]yamledit.Piece, objectType) {
-	if piece.End-piece.Start <= wholeListBytes {
+func largeList(data []byte, piece yamledit.Piece, b *budget.Budget) ([]yamledit.Piece, objectType) {
+	if piece.End-piece.Start <= wholeListBytes || b.Exceeded() {
 		return nil, objectType{}
 	}
 	items, rest := yamledit.SplitItems(data, piece)
-	shell, err := yamledit.Parse(rest)
+	if !b.Spend(budget.Documents, len(items)) || !b.Spend(budget.Values, min(yamledit.Separators(rest), yamledit.MaxSeparators)) {
+		return nil, objectType{}
+	}
+	shell, err := yamledit.ParseInput(rest)
 	if err != nil || shell.Root == nil || len(yamledit.Items(shell.Root, "items")) > 0 {
 		return nil, objectType{}
 	}
@@ -118,6 +136,9 @@ func collect(scanners []*scanner) (Findings, error) {
 	var findings Findings
 	var errs []error
 	for _, s := range scanners {
+		if s.unparsed != nil && len(errs) < enough {
+			errs = append(errs, diagnose(*s.file, s.piece, s.unparsed))
+		}
 		errs = append(errs, s.errs...)
 		findings.Suspects = append(findings.Suspects, s.suspects...)
 		findings.Warnings = append(findings.Warnings, s.warnings...)
@@ -146,6 +167,8 @@ type scanner struct {
 	// object and path say where the walk is.
 	object *Object
 	path   []string
+	// pathBytes is the cost of going through path, and values counts towards maxDocumentValues.
+	pathBytes, values int
 	// judged is reused for each value, to spare an allocation.
 	judged candidate
 
@@ -153,18 +176,20 @@ type scanner struct {
 	suspects []Suspect
 	warnings []problem.Warning
 	errs     []error
-	unparsed bool
+	// unparsed is the parser's error.
+	unparsed error
 }
 
 func (s *scanner) run() {
 	text := s.file.Data[s.piece.Start:s.piece.End]
-	source, err := yamledit.Parse(text)
-	if err != nil {
-		s.unparsed = true
-		s.errs = append(s.errs, diagnose(*s.file, s.piece, err))
+	release := yamledit.Reserve(text)
+	defer release()
+	if s.stopped() {
 		return
 	}
-	if source.Root == nil {
+	source, err := s.parse(text)
+	s.unparsed = err
+	if err != nil || source.Root == nil || s.stopped() {
 		return
 	}
 	s.source = source

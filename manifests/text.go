@@ -45,7 +45,10 @@ var notManifests = []struct {
 }
 
 // asText returns raw as UTF-8, or says what it is instead.
-func asText(raw []byte, origin string) ([]byte, error) {
+func (r *Reader) asText(raw []byte, origin string) ([]byte, error) {
+	if err := r.count(raw, origin); err != nil {
+		return nil, err
+	}
 	data := charset.Decode(raw)
 	head := data[:min(len(data), 4096)]
 	if bytes.IndexByte(head, 0) >= 0 {
@@ -59,7 +62,7 @@ func asText(raw []byte, origin string) ([]byte, error) {
 	}
 	if !utf8.Valid(data) {
 		at := 0
-		for r, size := utf8.DecodeRune(data); r != utf8.RuneError || size != 1; r, size = utf8.DecodeRune(data[at:]) {
+		for c, size := utf8.DecodeRune(data); c != utf8.RuneError || size != 1; c, size = utf8.DecodeRune(data[at:]) {
 			at += size
 		}
 		return nil, problem.BadInput("this line is not UTF-8, and kubectl would refuse it too").

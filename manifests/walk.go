@@ -48,13 +48,19 @@ func (s *scanner) walk(n *yaml.Node, f frame) {
 }
 
 func (s *scanner) below(key string, visit func()) {
+	const perKey = 8
 	s.path = append(s.path, key)
+	s.pathBytes += perKey + len(key)
 	visit()
+	s.pathBytes -= perKey + len(key)
 	s.path = s.path[:len(s.path)-1]
 }
 
 // mapping scans every entry but the one whose value is skip.
 func (s *scanner) mapping(n *yaml.Node, f frame, skip *yaml.Node) {
+	if !s.reread(s.pathBytes) {
+		return
+	}
 	if s.isPod(n, f) {
 		f.pod, f.podDepth = s.addPod(n), len(s.path)
 	}
@@ -111,6 +117,11 @@ func (s *scanner) placeOf(n *yaml.Node, key string, f frame) (place, int) {
 			return anywhere, f.pod
 		}
 	}
+	// A mapping can repeat this key, and is searched each time.
+	const perEntry = 8
+	if !s.reread(s.pathBytes + perEntry*len(n.Content)) {
+		return anywhere, 0
+	}
 	if len(s.path) > 0 && glob.MatchAny(containerKeys, normalKey(s.path[len(s.path)-1])) ||
 		slices.ContainsFunc(containerFields, func(name string) bool { return yamledit.Get(n, name) != nil }) {
 		return inContainer, 0
@@ -120,7 +131,7 @@ func (s *scanner) placeOf(n *yaml.Node, key string, f frame) (place, int) {
 
 // sequence reads a list as a command line or as variables, where its items are such.
 func (s *scanner) sequence(n *yaml.Node, f frame) {
-	var fields []field
+	fields := make([]field, 0, len(n.Content))
 	flag := ""
 	for _, item := range n.Content {
 		name := flag
@@ -161,7 +172,7 @@ func namedValue(n *yaml.Node) *yaml.Node {
 func (s *scanner) scalar(fields []field, value field, f frame) []field {
 	node := yamledit.Resolve(value.node)
 	text := strings.TrimSpace(node.Value)
-	if text == "" || node.Tag == "!!null" || node.Tag == "!!bool" {
+	if text == "" || node.Tag == "!!null" || node.Tag == "!!bool" || s.stopped() {
 		return fields
 	}
 	value.text, value.from = text, strings.Index(node.Value, text)
@@ -173,11 +184,11 @@ func (s *scanner) scalar(fields []field, value field, f frame) []field {
 	}
 	if value.key == "" && isAssignment(text) {
 		// Flags that are items of one list can be the parts of one reference.
-		return append(fields, words(value)...)
+		return append(fields, s.words(value)...)
 	}
 	scan := func() {
 		if !s.nested(value, f) {
-			s.settleText(words(value))
+			s.settleText(s.words(value))
 		}
 	}
 	if value.key == "" {

@@ -35,18 +35,35 @@ type token struct {
 // Placeholders stay inside their token, so that a reference with one is never taken for complete.
 var placeholders = [][2]string{{"{{", "}}"}, {"${", "}"}, {"$(", ")"}, {"%(", ")"}}
 
+const separators = " \t\r\n\"'`,;=()[]{}<>|&\\"
+
+// countWords returns at least the number of tokens in text, without holding them.
+func countWords(text string) int {
+	count, inWord := strings.Count(text, "{{"), false
+	for i := range len(text) {
+		wasInWord := inWord
+		inWord = isAlphanumeric(text[i]) || strings.IndexByte(separators, text[i]) < 0
+		if inWord && !wasInWord {
+			count++
+		}
+	}
+	return count
+}
+
 func tokens(line string) []token {
-	const separators = " \t\r\n\"'`,;=()[]{}<>|&\\"
 	var all []token
 	for at, last := 0, 0; at < len(line); {
-		start := at
+		start, inURL := at, false
 		for at < len(line) {
 			if length := placeholderLength(line[at:], at > start); length > 0 {
 				at += length
 				continue
 			}
 			// A URL's query is part of the URL.
-			if c := line[at]; strings.IndexByte(separators, c) >= 0 && (c != '=' && c != '&' || !strings.Contains(line[start:at], "://")) {
+			c := line[at]
+			inQuery := c == '=' || c == '&'
+			inURL = inURL || inQuery && strings.Contains(line[start:at], "://")
+			if strings.IndexByte(separators, c) >= 0 && (!inQuery || !inURL) {
 				break
 			}
 			at++

@@ -99,7 +99,10 @@ func document(file []byte, d manifests.Document, o Options) ([]byte, error) {
 	if d.Hook {
 		return nil, nil
 	}
-	source, err := yamledit.Parse(file[d.Start:d.End])
+	text := file[d.Start:d.End]
+	release := yamledit.Reserve(text)
+	defer release()
+	source, err := yamledit.Parse(text)
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +125,12 @@ func document(file []byte, d manifests.Document, o Options) ([]byte, error) {
 }
 
 func (t tree) addSecret(object manifests.Object, name string) error {
+	done := map[int]bool{}
 	for _, image := range object.Images {
-		if image.Pod == 0 || name == "" {
+		if image.Pod == 0 || name == "" || done[image.Pod] {
 			continue
 		}
+		done[image.Pod] = true
 		if image.Pod < 0 || image.Pod > len(object.Pods) {
 			return errMismatch
 		}

@@ -1,16 +1,23 @@
 package helm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/airlift/airlift/internal/text/redact"
 )
+
+// A release must fit in a Secret of 1 MiB once it is compressed.
+const maxOutputBytes = 64 << 20
+
+// ErrTooLarge says that helm was stopped because it printed too much.
+var ErrTooLarge = fmt.Errorf("helm's output is larger than the limit of %d MiB", maxOutputBytes>>20)
 
 // ErrNotInstalled says that there is no helm on PATH.
 var ErrNotInstalled = errors.New("there is no helm on PATH")
@@ -21,17 +28,42 @@ var pullReport = regexp.MustCompile(`\A((Pulled|Digest): .*\r?\n)+`)
 // Template returns the manifests of a chart, whose ReleaseName must be set. If helm fails, the
 // error is what it printed, without credentials.
 func Template(ctx context.Context, chart Chart) ([]byte, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	command := exec.CommandContext(ctx, "helm", templateArguments(chart)...)
-	var stdout, stderr bytes.Buffer
+	stdout := limitedBuffer{limit: maxOutputBytes, onFull: stop}
+	stderr := limitedBuffer{limit: maxOutputBytes, onFull: stop}
 	command.Stdout, command.Stderr = &stdout, &stderr
+	command.WaitDelay = time.Second // A plugin may outlive helm, and hold its output open.
 	err := command.Run()
+	if stdout.full || stderr.full {
+		return nil, ErrTooLarge
+	}
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, ErrNotInstalled
 	}
 	if err != nil {
-		return nil, errors.New(redact.URLs(message(cmp.Or(stderr.String(), err.Error()), chart.Set)))
+		return nil, errors.New(redact.URLs(message(cmp.Or(string(stderr.data), err.Error()), chart.Set)))
 	}
-	return stdout.Bytes()[len(pullReport.Find(stdout.Bytes())):], nil
+	return stdout.data[len(pullReport.Find(stdout.data)):], nil
+}
+
+// limitedBuffer keeps what is written to it, and calls onFull instead once that is past its limit.
+type limitedBuffer struct {
+	limit  int
+	onFull func()
+	data   []byte
+	full   bool
+}
+
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > b.limit {
+		b.full = true
+		b.onFull()
+		return 0, ErrTooLarge
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
 }
 
 func templateArguments(chart Chart) []string {
@@ -57,7 +89,7 @@ func templateArguments(chart Chart) []string {
 
 // message hides the values of --set, which helm may quote and which may be passwords.
 func message(stderr string, sets []string) string {
-	const shortest = 6
+	const shortest, longest = 6, 64 << 10
 	for _, set := range sets {
 		for assignment := range strings.SplitSeq(set, ",") {
 			if value := assignment[strings.IndexByte(assignment, '=')+1:]; len(value) >= shortest {
@@ -65,6 +97,6 @@ func message(stderr string, sets []string) string {
 			}
 		}
 	}
-	stderr, _, _ = strings.Cut(stderr, "Use --debug flag")
+	stderr, _, _ = strings.Cut(stderr[:min(len(stderr), longest)], "Use --debug flag")
 	return strings.Join(strings.Fields(strings.TrimPrefix(stderr, "Error: ")), " ")
 }

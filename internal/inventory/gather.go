@@ -10,12 +10,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/budget"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/manifests"
 	"github.com/airlift/airlift/manifests/calico"
 )
+
+const maxImages = 20_000
 
 // gatherer is the state of one Gather.
 type gatherer struct {
@@ -33,9 +36,10 @@ type gatherer struct {
 
 // Gather reads the inputs and finds their images. It reports every bad input, not only the first.
 func Gather(ctx context.Context, r Request) (*Inventory, error) {
+	limits := &budget.Budget{}
 	g := &gatherer{Inventory: &Inventory{}, request: r, images: map[ref.Ref]*Image{},
-		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude},
-		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip,
+		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude, Budget: limits},
+		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits,
 			Chart: manifests.Chart{ReleaseName: r.ReleaseName, Namespace: r.Namespace, Values: r.Values, Set: r.Set}}}
 	if err := g.checkRequest(); err != nil {
 		return nil, err
@@ -57,6 +61,10 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 		return nil, err
 	}
 	g.addOccurrences()
+	if len(g.images) > maxImages {
+		return nil, problem.BadInput("the inputs name more images than the limit of %d", maxImages).
+			Next("Divide them among several runs.")
+	}
 	g.order(operatorAt)
 	g.place()
 	for _, in := range g.inputs {
@@ -86,6 +94,11 @@ func badNamespace(name, where string) error {
 func (g *gatherer) checkRequest() error {
 	r := g.request
 	errs := []error{badNamespace(r.Namespace, "--namespace")}
+	const mostPatterns = 1000 // Each is tried on every value, image or file.
+	if max(len(r.Rules), len(r.Exclude), len(r.StaticPods)) > mostPatterns {
+		return problem.BadInput("there are more rules, staticPods or --exclude patterns than the limit of %d", mostPatterns).
+			Next("Cover several images with one pattern, in which * is any text.")
+	}
 	for _, chart := range r.Charts {
 		errs = append(errs, badNamespace(chart.Namespace, "charts"))
 	}

@@ -55,11 +55,12 @@ func (g *gatherer) order(operator *input) {
 			} else if made, ok := calico.CRDName(o.Group, o.Kind); ok && operator != nil {
 				name = made
 			}
-			if name != "" && !slices.Contains(in.CRDs, name) {
+			if name != "" {
 				in.CRDs, in.OwnCRDs, needs[in] = append(in.CRDs, name), in.OwnCRDs || from == in, append(needs[in], from)
 			}
 		}
 		slices.Sort(in.CRDs)
+		in.CRDs = slices.Compact(in.CRDs)
 	}
 	var ordered []*input
 	visited := map[*input]bool{}

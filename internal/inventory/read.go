@@ -34,12 +34,18 @@ func (g *gatherer) read(ctx context.Context) error {
 	for _, path := range paths {
 		read, err := g.reader.Read(ctx, path)
 		files, errs = append(files, read...), append(errs, err)
+		if g.mustStop(ctx) {
+			return cmp.Or(ctx.Err(), errors.Join(errs...))
+		}
 	}
 	for _, chart := range r.Charts {
 		chart.Namespace = cmp.Or(chart.Namespace, r.Namespace)
 		chart.KubernetesVersion = g.reader.Chart.KubernetesVersion
 		file, err := g.reader.Render(ctx, chart)
 		errs = append(errs, err)
+		if g.mustStop(ctx) {
+			return cmp.Or(ctx.Err(), errors.Join(errs...))
+		}
 		if err == nil {
 			files = append(files, file)
 		}
@@ -52,6 +58,12 @@ func (g *gatherer) read(ctx context.Context) error {
 		return err
 	}
 	return g.addStockInstallation(ctx, release.Resources)
+}
+
+// mustStop reports whether the run was interrupted, or the last input was refused for a limit that
+// every later one would be past too.
+func (g *gatherer) mustStop(ctx context.Context) bool {
+	return ctx.Err() != nil || g.options.Budget.Exceeded()
 }
 
 func newest(versions []string) string {
@@ -97,8 +109,11 @@ func (g *gatherer) scanAll(ctx context.Context, files []manifests.File) error {
 			continue
 		}
 		seen[file.Origin] = append(seen[file.Origin], file)
-		listed, err := manifests.List(file)
+		listed, err := g.reader.List(file)
 		errs = append(errs, err)
+		if g.mustStop(ctx) {
+			return cmp.Or(ctx.Err(), errors.Join(errs...))
+		}
 		if listed == nil && err == nil {
 			rest = append(rest, file)
 		}
@@ -107,10 +122,10 @@ func (g *gatherer) scanAll(ctx context.Context, files []manifests.File) error {
 		}
 	}
 	for _, file := range rest {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 		errs = append(errs, g.scan(file))
+		if g.mustStop(ctx) {
+			return cmp.Or(ctx.Err(), errors.Join(errs...))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -192,7 +207,8 @@ func (g *gatherer) notManifest(file manifests.File, kindless []*manifests.Object
 func (g *gatherer) doubt(file manifests.File, objects []*manifests.Object, why string) {
 	for _, o := range objects {
 		for _, image := range o.Images {
-			if !g.excludes(image.Ref) && !slices.Contains(g.options.Known, image.Ref) {
+			// So far, only the images that the user listed have been added.
+			if !g.excludes(image.Ref) && g.images[image.Ref] == nil {
 				g.Suspects = append(g.Suspects, Suspect{Site: Location{File: file.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule}, Text: image.Ref.String(), Why: why})
 			}
 		}

@@ -48,11 +48,19 @@ type renderer struct {
 	inv *Inventory
 	// unpinned are the images that Pin could not reach, and indirect those with no pod to get a secret.
 	unpinned, indirect map[string]bool
+	// noted holds what Uses does, for a quick look-up.
+	noted map[imageUse]bool
+}
+
+type imageUse struct {
+	source ref.Ref
+	use    lock.Use
 }
 
 // Render rewrites the inputs for a mirror. It doesn't change the inventory.
 func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
-	r := renderer{Rendered: &Rendered{Uses: map[ref.Ref][]lock.Use{}}, RenderOptions: o, inv: inv, unpinned: map[string]bool{}, indirect: map[string]bool{}}
+	r := renderer{Rendered: &Rendered{Uses: map[ref.Ref][]lock.Use{}}, RenderOptions: o, inv: inv,
+		noted: map[imageUse]bool{}, unpinned: map[string]bool{}, indirect: map[string]bool{}}
 	for _, image := range inv.Images {
 		r.Uses[image.Ref] = nil
 	}
@@ -70,6 +78,7 @@ func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
 		}
 	}
 	slices.Sort(r.SecretNamespaces)
+	r.SecretNamespaces = slices.Compact(r.SecretNamespaces)
 	r.warnAbout(r.unpinned, "can't be pinned, because a program joins the name and the tag", "Use --locked or --on-tag-moved fail to keep these tags still.")
 	r.warnAbout(r.indirect, "will be started by an operator, in pods that airlift can't give the pull secret",
 		"If the mirror needs a login, run `airlift node install` on every node, or name the secret in that operator's settings.")
@@ -92,11 +101,12 @@ func (r renderer) warnAbout(images map[string]bool, why, fix string) {
 // use notes one way of pulling an image, unless the image is excluded.
 func (r renderer) use(source ref.Ref, use lock.Use) {
 	uses, listed := r.Uses[source]
-	if !listed || slices.Contains(uses, use) {
+	if !listed || r.noted[imageUse{source, use}] {
 		return
 	}
+	r.noted[imageUse{source, use}] = true
 	r.Uses[source] = append(uses, use)
-	if use.Secret && !slices.Contains(r.SecretNamespaces, use.Namespace) {
+	if use.Secret {
 		r.SecretNamespaces = append(r.SecretNamespaces, use.Namespace)
 	}
 }

@@ -23,6 +23,10 @@ type Ref struct {
 
 // Parse reads a reference as a runtime does: "nginx" is docker.io/library/nginx:latest.
 func Parse(s string) (Ref, error) {
+	const longest = 1024 // The patterns below are slow, and a whole file can be one word.
+	if len(s) > longest {
+		return Ref{}, fmt.Errorf("a text of %d bytes is too long to be an image reference", len(s))
+	}
 	name := s
 	if host, rest, ok := strings.Cut(s, "/"); ok && IsHost(host) {
 		name = CanonicalHost(host) + "/" + rest

@@ -102,6 +102,16 @@ func look(inputs []Input) (survey, error) {
 			}
 		}
 	}
+	// Each Installation's document is parsed again, and a List can hold thousands.
+	const mostBytes = 4 << 20
+	total := 0
+	for _, r := range s.installations {
+		total += r.document.End - r.document.Start
+		if total > mostBytes {
+			return s, problem.BadInput("the documents that hold Installations are past the limit of %d MiB", mostBytes>>20).
+				At(r.where()).Next("Pass one cluster's Installation, in a document of its own.")
+		}
+	}
 	// The Installation named overlay overrides the other.
 	slices.SortStableFunc(s.installations, func(a, b resource) int { return cmp.Compare(a.Name, b.Name) })
 	return s, nil

@@ -119,6 +119,11 @@ func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warnin
 	for _, finding := range findings {
 		warnings = append(warnings, problem.Warning{Where: finding.Evidence[0].Where, Why: finding.Cause, Fix: finding.Fix})
 	}
+	if f.inputs.unread != "" {
+		warnings = append(warnings, problem.Warning{Where: f.inputs.unread,
+			Why: "the inputs are too large to check at once, so networks and API versions are not checked from here on",
+			Fix: "Run `airlift doctor` on fewer inputs at a time."})
+	}
 	return warnings
 }
 

@@ -18,6 +18,9 @@ type inputFacts struct {
 	// kubernetes is the version that the objects will be applied to, or "".
 	kubernetes string
 	objects    []object
+	// values counts those of objects. Past maxInputValues, unread is the place where reading stopped.
+	values int
+	unread string
 }
 
 // object is a document of the inputs that some check has a use for.
@@ -46,33 +49,55 @@ func worthParsing(document []byte) bool {
 	return slices.ContainsFunc(keywords, has) || slices.ContainsFunc(removals, func(r removal) bool { return has(r.apiVersion) })
 }
 
-// readObjects passes over what doesn't parse, which the inventory has refused or warned of already.
-func readObjects(origin string, data []byte) []object {
-	var objects []object
-	var add func(root *yaml.Node, offset int)
-	add = func(root *yaml.Node, offset int) {
-		o := object{yamledit.Text(root, "apiVersion"), yamledit.Text(root, "kind"), yamledit.Text(root, "metadata", "name"), root, origin, offset}
-		objects = append(objects, o)
-		for _, item := range yamledit.Items(root, "items") {
-			if strings.HasSuffix(o.kind, "List") {
-				add(item, offset)
+// maxInputValues bounds the trees that the checks hold at once. An install's come to a few thousand values.
+const maxInputValues = 1_000_000
+
+// read passes over what doesn't parse, which the inventory has refused or warned of already.
+func (in *inputFacts) read(origin string, data []byte) {
+	for _, document := range yamledit.Split(data) {
+		pieces := []yamledit.Piece{document}
+		if yamledit.Separators(data[document.Start:document.End]) > yamledit.MaxSeparators {
+			if items, _ := yamledit.SplitItems(data, document); items != nil {
+				pieces = items
 			}
 		}
-	}
-	for _, piece := range yamledit.Split(data) {
-		if source := data[piece.Start:piece.End]; worthParsing(source) {
+		for _, piece := range pieces {
+			source := data[piece.Start:piece.End]
+			if !worthParsing(source) {
+				continue
+			}
+			if in.values > maxInputValues {
+				in.unread = cmp.Or(in.unread, fmt.Sprintf("%s:%d", origin, piece.Line))
+				return
+			}
 			if doc, err := yamledit.Parse(source); err == nil && doc.Root != nil {
-				add(doc.Root, piece.Line-1)
+				in.values += doc.Values
+				in.add(doc.Root, origin, piece.Line-1)
 			}
 		}
 	}
-	return objects
+}
+
+// add keeps an object, and the items of a list.
+func (in *inputFacts) add(root *yaml.Node, origin string, offset int) {
+	o := object{yamledit.Text(root, "apiVersion"), yamledit.Text(root, "kind"), yamledit.Text(root, "metadata", "name"), root, origin, offset}
+	in.objects = append(in.objects, o)
+	items := yamledit.Items(root)
+	if strings.HasSuffix(o.kind, "List") {
+		items = yamledit.Items(root, "items")
+	}
+	for _, item := range items {
+		in.add(item, origin, offset)
+	}
 }
 
 func (f *facts) gatherInputs(inv *inventory.Inventory, podNetworkCIDR string) {
 	inv = cmp.Or(inv, &inventory.Inventory{})
 	for _, file := range inv.Files {
-		f.inputs.objects = append(f.inputs.objects, readObjects(file.Origin, file.Data)...)
+		f.inputs.read(file.Origin, file.Data)
+	}
+	if f.inputs.unread != "" {
+		f.skip("the inputs from "+f.inputs.unread+" on", "they are too large to check at once; pass fewer")
 	}
 	switch {
 	case len(inv.Kubernetes) > 0:

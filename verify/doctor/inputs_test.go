@@ -124,3 +124,20 @@ func TestWhatWasNotCheckedIsListed(t *testing.T) {
 	report := want(t, Options{Inventory: inputs("", kubeadmConfig("ten", "")), NodeIPs: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}})
 	mentions(t, report.Unchecked, "API versions", "ten is not a CIDR", "--node", "--cluster")
 }
+
+func TestPreflightSaysWhereItStoppedReading(t *testing.T) {
+	dense := "kind: A\nname: calico-node\nx: {" + strings.Repeat("a,", 260_000) + "}\n"
+	warnings := Preflight(inputs("", dense, dense, dense), "")
+	if len(warnings) != 1 || warnings[0].Where != "in.yaml:8" || !strings.Contains(warnings[0].Why, "too large") {
+		t.Errorf("got %v", warnings)
+	}
+}
+
+func TestPreflightReadsAHugeListByItem(t *testing.T) {
+	filler := strings.Repeat("- {kind: A, x: '"+strings.Repeat(",", 1000)+"'}\n", 1100)
+	list := "kind: List\nitems:\n" + filler + "- " + strings.ReplaceAll(calico("CALICO_IPV4POOL_CIDR=10.96.0.0/16"), "\n", "\n  ")
+	warnings := Preflight(inputs("", list), "")
+	if len(warnings) != 1 || warnings[0].Where != "in.yaml:1112" {
+		t.Errorf("got %v", warnings)
+	}
+}

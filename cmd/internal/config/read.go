@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -16,7 +15,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/text/charset"
 	"github.com/airlift/airlift/internal/text/suggest"
 )
 
@@ -25,11 +23,10 @@ var yamlLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s+)?line (\d+
 // Read opens the file, and makes its paths relative to the working directory.
 func Read(file string) (Config, error) {
 	var c Config
-	data, err := os.ReadFile(file)
+	data, err := readText(file)
 	if err != nil {
-		return c, problem.BadInput("can't read the config: %v", err).Next("Name it with --config, or write one with `airlift init`.")
+		return c, err
 	}
-	data = charset.Decode(data)
 	broken := func(err error) error {
 		where, why := file, strings.TrimPrefix(err.Error(), "yaml: ")
 		if m := yamlLine.FindStringSubmatch(err.Error()); m != nil {
@@ -49,6 +46,12 @@ func Read(file string) (Config, error) {
 	}
 	if root == nil {
 		return c, nil
+	}
+	if err := checkSize(root, file); err != nil {
+		return c, err
+	}
+	if err := repeatedKey(root); err != nil {
+		return c, broken(err)
 	}
 	var head struct {
 		Version int    `yaml:"version"`

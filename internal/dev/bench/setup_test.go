@@ -95,7 +95,16 @@ var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // peakMB runs a command, and returns its peak resident memory. The kernel's own figure at exit would
 // include this process's, which the child inherits until it starts the program.
-func (p place) peakMB(cmd *exec.Cmd) (peak float64) {
+func (p place) peakMB(cmd *exec.Cmd) float64 {
+	peak, err := p.watch(cmd)
+	if err != nil {
+		p.b.Fatalf("%v\n%s", err, cmd.Stdout)
+	}
+	return peak
+}
+
+// watch is peakMB for a command that may fail.
+func (p place) watch(cmd *exec.Cmd) (peak float64, _ error) {
 	if err := cmd.Start(); err != nil {
 		p.b.Fatal(err)
 	}
@@ -104,10 +113,7 @@ func (p place) peakMB(cmd *exec.Cmd) (peak float64) {
 	for {
 		select {
 		case err := <-done:
-			if err != nil {
-				p.b.Fatalf("%v\n%s", err, cmd.Stdout)
-			}
-			return peak
+			return peak, err
 		case <-time.After(5 * time.Millisecond):
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 			if m := highWater.FindSubmatch(status); m != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"sort"
 	"strconv"
 	"unicode/utf8"
 
@@ -100,9 +101,32 @@ var (
 
 // alignment is how far a scalar's value has been matched to its source. Folding, indentation and
 // chomping change only white space, so in every style the other characters pair off in order.
-type alignment struct {
-	node          *yaml.Node
-	value, source int
+type alignment struct{ value, source int }
+
+// alignedBefore returns the last known alignment at or before a byte of a scalar's value.
+func (d *Document) alignedBefore(n *yaml.Node, offset int) alignment {
+	known := d.aligned[n]
+	if i := sort.Search(len(known), func(i int) bool { return known[i].value > offset }); i > 0 {
+		return known[i-1]
+	}
+	at := alignment{source: d.body(n)}
+	if n.Style&quoted != 0 {
+		at.source++
+	} else if n.Style&block != 0 {
+		at.source = lineEnd(d.source, at.source)
+	}
+	return at
+}
+
+// remember keeps an alignment, so that a long scalar with many images is not matched anew for each.
+func (d *Document) remember(n *yaml.Node, at alignment) {
+	if known := d.aligned[n]; len(known) > 0 && known[len(known)-1].value >= at.value {
+		return
+	}
+	if d.aligned == nil {
+		d.aligned = map[*yaml.Node][]alignment{}
+	}
+	d.aligned[n] = append(d.aligned[n], at)
 }
 
 func (d *Document) valueOf(n *yaml.Node) string {
@@ -119,17 +143,15 @@ func (d *Document) Span(n *yaml.Node, from, to int) (start, end int, err error) 
 	if n.Kind != yaml.ScalarNode || from < 0 || from >= to || to > len(value) {
 		return 0, 0, errLost
 	}
-	at := d.aligned
-	if at.node != n || at.value > from {
-		at = alignment{node: n, source: d.body(n)}
-		if n.Style&quoted != 0 {
-			at.source++
-		} else if n.Style&block != 0 {
-			at.source = lineEnd(d.source, at.source)
-		}
-	}
+	const stride = 256
+	at := d.alignedBefore(n, from)
+	last := at
 	start = -1
 	for at.value < to {
+		if at.value-last.value > stride || at.source-last.source > stride {
+			d.remember(n, at)
+			last = at
+		}
 		want, size := utf8.DecodeRuneInString(value[at.value:])
 		if !isBlank(want) {
 			got, first := ' ', at.source
@@ -144,7 +166,7 @@ func (d *Document) Span(n *yaml.Node, from, to int) (start, end int, err error) 
 				return 0, 0, errLost
 			}
 			if start < 0 && at.value >= from {
-				start, d.aligned = first, alignment{n, at.value, first}
+				start = first
 			}
 		}
 		at.value += size

@@ -9,7 +9,7 @@ import (
 // First returns the root of the first document in data that parses and is not empty, or nil.
 func First(data []byte) *yaml.Node {
 	for _, piece := range Split(data) {
-		if d, err := Parse(data[piece.Start:piece.End]); err == nil && d.Root != nil {
+		if d, err := ParseInput(data[piece.Start:piece.End]); err == nil && d.Root != nil {
 			return d.Root
 		}
 	}

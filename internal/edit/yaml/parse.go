@@ -12,14 +12,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// Limits on one document. The deepest real CRDs nest about 40 levels.
-const (
-	MaxDocumentBytes = 64 << 20
-	MaxDepth         = 500
-	// MaxAliasNodes is how many nodes aliases may add to a document when they are expanded.
-	MaxAliasNodes = 250_000
-)
-
 // Error is a document that can't be read.
 type Error struct {
 	// Line counts from 1 within the document.
@@ -27,6 +19,8 @@ type Error struct {
 	Why  string
 	// Limit is set if the document may be valid, and is past a limit.
 	Limit bool
+	// cause is the library's error, if its line may be too early.
+	cause error
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Why) }
@@ -35,13 +29,15 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Why
 type Document struct {
 	// Root is nil for a document that is empty or holds only comments.
 	Root *yaml.Node
+	Size
 
 	source     []byte
 	lineStarts []int
 	ascii      bool
 	cursor     position
-	aligned    alignment
-	splices    []splice
+	// aligned holds, for each scalar, places in ascending order from which Span can go on.
+	aligned map[*yaml.Node][]alignment
+	splices []splice
 	// original keeps the value that each changed scalar has in source.
 	original map[*yaml.Node]string
 }
@@ -70,10 +66,11 @@ func Parse(source []byte) (*Document, error) {
 		return d, nil
 	}
 	d.Root = top.Content[0]
-	var m measurer
-	if _, err := m.measure(d.Root, 0); err != nil {
+	size, err := Measure(d.Root)
+	if err != nil {
 		return nil, err
 	}
+	d.Size = size
 	if slash != "" {
 		for _, n := range d.Nodes() {
 			n.Value = strings.ReplaceAll(n.Value, slash, "/")
@@ -100,22 +97,22 @@ func syntaxError(err error, source []byte) *Error {
 		e.Line = 1 + CountLines(source[:max(0, bytes.Index(source, []byte("*"+m[1])))])
 		return e
 	}
-	e.Line = failingLine(source, err, e.Line)
+	e.cause = err
 	return e
 }
 
-// failingLine finds the first line at which source gives this error. For many errors the library
-// names the line where the enclosing block began, which may be hundreds of lines earlier.
-func failingLine(source []byte, want error, from int) int {
-	const affordable = 2 << 20
-	lines := bytes.SplitAfter(bytes.TrimRight(source, "\r\n"), []byte("\n"))
-	if len(source) > affordable || from >= len(lines) {
-		return min(from, len(lines))
+// ExactLine finds the first line at which source gives this error, by parsing it several times more.
+// For many errors, Line is where the enclosing block began, which may be hundreds of lines earlier.
+func (e *Error) ExactLine(source []byte) int {
+	const affordableBytes, affordableSeparators = 2 << 20, 50_000
+	if e.cause == nil || len(source) > affordableBytes || Separators(source) > affordableSeparators {
+		return e.Line
 	}
-	low, high := from, len(lines)
+	lines := bytes.SplitAfter(bytes.TrimRight(source, "\r\n"), []byte("\n"))
+	low, high := min(e.Line, len(lines)), len(lines)
 	for low < high {
 		middle := (low + high) / 2
-		if err := firstError(bytes.Join(lines[:middle], nil)); err != nil && err.Error() == want.Error() {
+		if err := firstError(bytes.Join(lines[:middle], nil)); err != nil && err.Error() == e.cause.Error() {
 			high = middle
 		} else {
 			low = middle + 1
@@ -132,55 +129,4 @@ func firstError(source []byte) error {
 			return err
 		}
 	}
-}
-
-func tooDeep(line int) *Error {
-	return &Error{Line: line, Limit: true, Why: fmt.Sprintf("values nest deeper than the limit of %d levels", MaxDepth)}
-}
-
-// extent is the size of a node with its aliases expanded.
-type extent struct{ nodes, depth int }
-
-// measurer checks the limits in one pass, without expanding anything.
-type measurer struct {
-	anchors map[*yaml.Node]extent
-	added   int
-}
-
-func (m *measurer) measure(n *yaml.Node, depth int) (extent, error) {
-	size := extent{nodes: 1}
-	if n.Kind == yaml.AliasNode {
-		var finished bool
-		size, finished = m.anchors[n.Alias]
-		if !finished {
-			return size, &Error{Line: n.Line, Limit: true, Why: "the alias *" + n.Value + " lies inside its own anchor, so it expands without limit"}
-		}
-		m.added += size.nodes
-		if m.added > MaxAliasNodes {
-			return size, &Error{Line: n.Line, Limit: true, Why: fmt.Sprintf("aliases expand past the limit of %d values", MaxAliasNodes)}
-		}
-	}
-	if depth+size.depth > MaxDepth {
-		return size, tooDeep(n.Line)
-	}
-	for _, child := range n.Content {
-		below, err := m.measure(child, depth+1)
-		if err != nil {
-			return size, err
-		}
-		size = extent{size.nodes + below.nodes, max(size.depth, below.depth+1)}
-	}
-	if n.Anchor != "" {
-		if m.anchors == nil {
-			m.anchors = map[*yaml.Node]extent{}
-		}
-		m.anchors[n] = size
-	}
-	return size, nil
-}
-
-// IsLimit reports whether err is about a document that is past a limit.
-func IsLimit(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Limit
 }

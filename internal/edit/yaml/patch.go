@@ -224,7 +224,7 @@ func (d *Document) lineStart(at int) int {
 }
 
 func (d *Document) startsLine(at int) bool {
-	return len(bytes.TrimLeft(d.source[d.lineStart(at):at], " \t")) == 0
+	return len(bytes.TrimRight(d.source[d.lineStart(at):at], " \t")) == 0
 }
 
 // separator returns what follows a comma in a flow collection that has an entry at this offset.

@@ -35,6 +35,9 @@ func Split(data []byte) []Piece {
 	}
 	empty := true
 	for at, line := start, 1; at < len(data); line++ {
+		if len(pieces) >= MaxDocuments {
+			break
+		}
 		next := nextLine(data, at)
 		switch text := data[at:next]; {
 		case isMarker(text, "---"):
@@ -99,7 +102,10 @@ func splitJSON(data []byte, start int) []Piece {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data[start:]))
-	pieces, err := jsonValues(decoder, data, Piece{Start: start, Line: 1})
+	pieces, err := jsonValues(decoder, data, Piece{Start: start, End: len(data), Line: 1})
+	if len(pieces) > MaxDocuments {
+		return pieces
+	}
 	if _, end := decoder.Token(); err != nil || !errors.Is(end, io.EOF) {
 		return nil
 	}
@@ -126,6 +132,10 @@ func jsonValues(decoder *json.Decoder, data []byte, within Piece) ([]Piece, erro
 		end := within.Start + int(decoder.InputOffset())
 		start := end - value.length
 		last = Piece{Start: start, End: end, Line: last.Line + CountLines(data[last.Start:start])}
+		if len(pieces) == MaxDocuments {
+			last.End = within.End
+			return append(pieces, last), nil
+		}
 		pieces = append(pieces, last)
 	}
 	return pieces, nil
@@ -182,6 +192,8 @@ func blockItems(data []byte, list Piece) []Piece {
 		switch {
 		case !inside:
 			inside = string(bytes.TrimRight(text, " \r\n")) == "items:"
+		case dash && len(items) == MaxDocuments && depth == indent:
+			return append(items, Piece{Start: at, End: list.End, Line: line})
 		case dash && (indent < 0 || depth == indent):
 			indent = depth
 			items = append(items, Piece{Start: at, End: next, Line: line})
