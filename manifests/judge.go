@@ -44,6 +44,9 @@ func (s *scanner) judge(f field) {
 	c := &s.judged
 	*c = s.candidate(f)
 	r := decide(s.rules, c)
+	if c.normalPath != nil { // A rule went through every key above the value, which few values need.
+		s.spend(budget.RereadBytes, s.pathBytes)
+	}
 	if r == nil || !s.spend(budget.References, 1) {
 		return
 	}

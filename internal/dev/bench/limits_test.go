@@ -131,6 +131,7 @@ var costlyFolders = map[string]func() map[string]string{
 	"kustomize-dense": func() map[string]string {
 		return kustomization(numbered(withImage+list("1", 95_000)+"apiVersion: v1\nmetadata: {name: a#}\n", 10))
 	},
+	// kustomize's time grows with the square of this number.
 	"kustomize-resources":      func() map[string]string { return kustomization(numbered("---\n"+deployment, 1990)) },
 	"kustomize-past-the-limit": func() map[string]string { return kustomization(numbered("---\n"+deployment, inputBytes)) },
 }
