@@ -2,6 +2,7 @@ package auth
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/charset"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // readCA returns a file's certificates as PEM, and nothing else: a key kept beside them must not
@@ -19,7 +21,7 @@ import (
 func readCA(file string) ([]byte, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return nil, problem.BadInput("can't read the CA: %v", err).Next("Name a file of PEM certificates with --ca-file.")
+		return nil, problem.BadInput("can't read the CA: %v", redact.PathError(err)).Next("Name a file of PEM certificates with --ca-file.")
 	}
 	var certs []byte
 	add := func(der []byte) {
@@ -54,17 +56,16 @@ func readKeyPair(certFile, keyFile string) (cert, key []byte, err error) {
 		return nil, nil, nil
 	}
 	if certFile == "" || keyFile == "" {
-		return nil, nil, problem.BadInput("a client certificate and its key go together").At(certFile + keyFile).Next("Give both.")
+		return nil, nil, problem.BadInput("a client certificate and its key go together, and only one is given").Next("Give both.")
 	}
-	if cert, err = os.ReadFile(certFile); err == nil {
-		key, err = os.ReadFile(keyFile)
+	const fix = "Give the paths of a PEM certificate and of its unencrypted key, and not their content."
+	cert, certErr := os.ReadFile(certFile)
+	key, keyErr := os.ReadFile(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return nil, nil, problem.BadInput("the client certificate doesn't load: %v", redact.PathError(err)).Next(fix)
 	}
-	if err == nil {
-		_, err = tls.X509KeyPair(cert, key)
-	}
-	if err != nil {
-		return nil, nil, problem.BadInput("the client certificate doesn't load: %v", err).At(certFile).
-			Next("Give a PEM certificate and its unencrypted key.")
+	if _, err := tls.X509KeyPair(cert, key); err != nil {
+		return nil, nil, problem.BadInput("the client certificate doesn't load: %v", err).At(certFile).Next(fix)
 	}
 	return cert, key, nil
 }

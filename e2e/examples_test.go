@@ -24,8 +24,7 @@ func TestPipelineCommands(t *testing.T) {
 	s := newSite(t, &shortLane)
 	s.startUpstream()
 	s.startTokenMirror()
-	s.desk.run(`airlift init -f calico.yaml --to %s --ca-file ca.crt
-		airlift sync --lock airlift.lock --no-credentials; rm -r .docker airlift-out`, mirrorRoot)
+	s.desk.run(`%s; airlift sync; rm -r .docker airlift-out`, readmeInit(t, mirrorRoot))
 	for file, count := range map[string]int{"github-actions.yaml": 2, "gitlab-ci.yaml": 3} {
 		lines := regexp.MustCompile(`(?m)^[ -]+(airlift .*)$`).FindAllStringSubmatch(readFile("../examples/"+file), -1)
 		if len(lines) != count {
@@ -38,6 +37,16 @@ func TestPipelineCommands(t *testing.T) {
 	s.desk.run("test -s step.md; test -s summary.md")
 }
 
+// readmeInit returns the README's own command that writes airlift.yaml, for another mirror.
+func readmeInit(t *testing.T, root string) string {
+	t.Helper()
+	line := regexp.MustCompile(`(?m)^airlift init .*$`).FindString(readFile("../README.md"))
+	if !strings.Contains(line, "--to repo:10000/k8s ") {
+		t.Fatalf("the README's airlift.yaml comes from %q", line)
+	}
+	return strings.Replace(line, "repo:10000/k8s", root, 1)
+}
+
 // runExampleJobs follows examples/README.md on a site whose desk has the cluster's kubeconfig.
 func runExampleJobs(s *site) {
 	s.t.Helper()
@@ -45,10 +54,10 @@ func runExampleJobs(s *site) {
 	const target = mirrorHost + "/shards"
 	desk.run("systemctl start upstream; airlift sync --image %s --to %s --ca-file ca.crt --no-credentials --out tools", airliftImage, mirrorRoot)
 	desk.run(`mkdir job; cp calico.yaml ca.crt job; cd job
-		airlift init -f calico.yaml --kubernetes-version %s --to %s --ca-file ca.crt
+		%s
 		kubectl create configmap airlift-job --from-file airlift.yaml --from-file calico.yaml --from-file ca.crt
 		printf 'AIRLIFT_USERNAME=%s\nAIRLIFT_PASSWORD=%s\n' > push.env
-		kubectl create secret generic airlift-push --from-env-file push.env`, newVersion, target, pusher.user, pusher.password)
+		kubectl create secret generic airlift-push --from-env-file push.env`, readmeInit(s.t, target), pusher.user, pusher.password)
 
 	// The cluster's DNS is a stand-in, so the pods are told the site's names.
 	aliases := fmt.Sprintf("hostAliases: [{ip: %s, hostnames: [repo]}, {ip: %s, hostnames: [%s]}]", mirrorIP, upstreamIP, strings.Join(publicNames, ", "))

@@ -1,6 +1,7 @@
 # Refreshes a mirror every night. README.md says what it needs.
-# The output folder is thrown away. To have each run say which tags moved, and to keep the lock for
-# `airlift verify` and `airlift prune`, put --out on a persistent volume.
+# It follows tags that have moved, with no review. To copy only what a reviewed lock says, put
+# airlift.lock in the ConfigMap, and change the --lock line to --lock=/job/airlift.lock and --locked.
+# The output folder and the lock are thrown away. To keep them, put them on a persistent volume.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -22,7 +23,13 @@ spec:
           containers:
             - name: airlift
               image: registry.example.com/tools/airlift:v1
-              args: [sync, --config, /job/airlift.yaml, --no-credentials, --out, /tmp/airlift-out]
+              # /job is read-only, so these replace the places that airlift.yaml may name.
+              args:
+                - sync
+                - --config=/job/airlift.yaml
+                - --no-credentials
+                - --out=/tmp/airlift-out
+                - --lock=/tmp/airlift-out/airlift.lock
               envFrom:
                 - secretRef: {name: airlift-push}
               resources:

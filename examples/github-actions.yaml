@@ -1,7 +1,7 @@
 # Save as .github/workflows/mirror.yaml, in a repository that holds airlift.yaml and airlift.lock.
 #
-# Each night it looks for tags that have moved, copies them, and opens a pull request with the new
-# lock. A push to main puts exactly the lock's digests in the mirror.
+# Each night it looks for tags that have moved, and opens a pull request with the new lock. Only a
+# push to main changes the mirror: it puts exactly the lock's digests there.
 name: mirror
 on:
   schedule:
@@ -36,13 +36,10 @@ jobs:
         run: |
           airlift sync --locked --lock airlift.lock --no-credentials --summary "$GITHUB_STEP_SUMMARY"
 
-      - name: Refresh the mirror
+      - name: Look for tags that have moved
         if: github.event_name != 'push'
-        env:
-          AIRLIFT_USERNAME: ${{ secrets.MIRROR_USERNAME }}
-          AIRLIFT_PASSWORD: ${{ secrets.MIRROR_PASSWORD }}
         run: |
-          airlift sync --lock airlift.lock --no-credentials --summary "$RUNNER_TEMP/summary.md"
+          airlift lock --lock airlift.lock --summary "$RUNNER_TEMP/summary.md"
           cat "$RUNNER_TEMP/summary.md" >> "$GITHUB_STEP_SUMMARY"
 
       - name: Propose the new lock

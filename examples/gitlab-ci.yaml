@@ -1,20 +1,20 @@
 # Save as .gitlab-ci.yml, in a repository that holds airlift.yaml and airlift.lock. Set
-# AIRLIFT_USERNAME and AIRLIFT_PASSWORD as masked variables, and add a nightly schedule.
+# AIRLIFT_USERNAME and AIRLIFT_PASSWORD as masked, protected variables, and add a nightly schedule.
 default:
   image: golang:1.26
   before_script:
     - go install github.com/airlift/airlift/cmd/airlift@latest
 
-# A merge request shows what it would copy. Exit 3 means that there is work, and only warns.
+# A merge request is told if its lock is out of date. That is exit 3, and only warns.
 preview:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - airlift sync --check --lock airlift.lock --no-credentials
+    - airlift lock --check --lock airlift.lock
   allow_failure:
     exit_codes: 3
 
-# The default branch puts exactly the lock's digests in the mirror.
+# Only the default branch changes the mirror. It puts exactly the lock's digests there.
 mirror:
   rules:
     - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -22,12 +22,11 @@ mirror:
   script:
     - airlift sync --locked --lock airlift.lock --no-credentials
 
-# The schedule follows tags that have moved, and keeps the new lock for someone to commit.
+# The schedule looks for tags that have moved, and keeps the new lock for a merge request.
 refresh:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
-  resource_group: mirror
   script:
-    - airlift sync --lock airlift.lock --no-credentials --summary summary.md
+    - airlift lock --lock airlift.lock --summary summary.md
   artifacts:
     paths: [airlift.lock, summary.md]

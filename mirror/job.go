@@ -109,7 +109,9 @@ type item struct {
 type run struct {
 	Job
 	// target is nil when the run writes an Archive.
-	target   *Target
+	target *Target
+	// lockOnly is set when it writes neither.
+	lockOnly bool
 	items    []*item
 	previous map[ref.Ref]lock.Image
 	cache    cache

@@ -30,6 +30,10 @@ func (r *run) resolve(ctx context.Context, it *item) error {
 		if r.NoSignatures && r.target == nil {
 			old.Referrers = nil
 		}
+		if r.lockOnly { // Docker Hub counts each manifest read, and whatever copies by this lock walks them itself.
+			it.reuse(old)
+			return nil
+		}
 		return r.recall(ctx, it, old)
 	}
 	it.settled, it.Image.ReferrersSkipped = r.NoSignatures || it.Target.Adopted, r.NoSignatures

@@ -31,7 +31,7 @@ func (c *call) rootCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			c.syncCommand(), c.nodeCommand(), c.verifyCommand(), c.imagesCommand(),
 			c.saveCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(),
-			c.doctorCommand(), c.secretsCommand(), c.pruneCommand(),
+			c.doctorCommand(), c.lockCommand(), c.secretsCommand(), c.pruneCommand(),
 			c.initCommand(), c.loginCommand(), c.logoutCommand(), c.versionCommand(), c.completionCommand(),
 		},
 	}

@@ -74,6 +74,8 @@ func (c *call) flagsFirst(cmd *cli.Command, args []string) ([]string, error) {
 		case flag == nil && (strings.HasPrefix(arg, "-p") || name == "password"):
 			return nil, problem.BadInput("a password is never a flag's value, since other users can read those").
 				Next("Use `airlift login --password-stdin`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD.")
+		case flag == nil && strings.HasPrefix(arg, "---"): // It isn't quoted, since it may be a key in PEM.
+			return nil, c.usageError("an argument starts with ---, and is no flag")
 		case flag == nil:
 			return nil, didYouMean(c.usageError("unknown flag --%s", name), cli.SuggestFlag(cmd.Flags, name, false))
 		case hasValue:
@@ -88,10 +90,25 @@ func (c *call) flagsFirst(cmd *cli.Command, args []string) ([]string, error) {
 			flags = append(flags, "--"+flag.Names()[0])
 		}
 	}
+	c.warnOfRepeats(cmd, flags)
 	if cmd.ArgsUsage == "" && len(positionals) > 0 {
 		return nil, c.usageError("`%s` takes only flags, and %q isn't one", c.name, positionals[0])
 	}
 	return slices.Concat(flags, []string{"--"}, positionals), nil
+}
+
+// warnOfRepeats names each flag that takes one value and was given different ones. The parser keeps the last.
+func (c *call) warnOfRepeats(cmd *cli.Command, flags []string) {
+	values, warned := map[string]string{}, map[string]bool{}
+	for _, flag := range flags {
+		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		_, takesOne := findFlag(cmd, name).(*cli.StringFlag)
+		if earlier, given := values[name]; takesOne && given && earlier != value && !warned[name] {
+			warned[name] = true
+			c.warn(problem.Warning{Where: "--" + name, Why: "it takes one value and was given several, so only the last counts"})
+		}
+		values[name] = value
+	}
 }
 
 func findFlag(cmd *cli.Command, name string) cli.Flag {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -93,20 +92,4 @@ func verifyCluster(ctx context.Context, c *call, out *pipeline.Output) error {
 		errs = append(errs, failure)
 	}
 	return errors.Join(errs...)
-}
-
-// applySecrets applies out.Access.Login as the secret of out.Lock.Mirror, in its SecretNamespaces.
-// It is called only when there is a login and a secret's name.
-func applySecrets(ctx context.Context, c *call, out *pipeline.Output) error {
-	client, err := c.connectCluster()
-	if err != nil {
-		return err
-	}
-	done, err := verify.ApplySecrets(ctx, client, out.Lock.Mirror, out.Access.Login)
-	report(c, "appliedSecrets", append([]string{}, done...))
-	if len(done) > 0 {
-		c.changed = true
-		c.say("Applied the secret %s in %s.", out.Lock.Mirror.SecretName, strings.Join(done, ", "))
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,7 +20,7 @@ var airliftLine = regexp.MustCompile(`(?m)^ *(?:\$ |sudo |[^#\n]*\| |source <\()
 func parses(t *testing.T, where, text string) (lines int) {
 	t.Helper()
 	for _, m := range airliftLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", " "), -1) {
-		if _, err := new(call).arrange(strings.Fields(m[1])); err != nil {
+		if _, err := (&call{stderr: newConsole(io.Discard)}).arrange(strings.Fields(m[1])); err != nil {
 			t.Errorf("%s: `airlift %s`: %v", where, m[1], err)
 		}
 		lines++

@@ -11,6 +11,7 @@ import (
 	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/internal/atomicfile"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/redact"
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
@@ -40,6 +41,7 @@ func runInit(_ context.Context, c *call) error {
 		return err
 	}
 	file := cmp.Or(c.cli.String("config"), config.DefaultFile)
+	c.dropURLCredentials()
 	text, err := config.Commented(c.config, filepath.Dir(file))
 	if err != nil {
 		return err
@@ -64,4 +66,20 @@ func runInit(_ context.Context, c *call) error {
 		c.say("Wrote %s. `airlift sync --config %s` now runs this job.", file, shell.Path(file))
 	}
 	return nil
+}
+
+// dropURLCredentials keeps logins and tokens out of airlift.yaml, which is meant for git.
+func (c *call) dropURLCredentials() {
+	for _, addresses := range [][]string{c.config.Inputs, c.config.Values} {
+		for i, address := range addresses {
+			addresses[i] = redact.StorableURL(address)
+			if addresses[i] != address {
+				c.warn(problem.Warning{
+					Where: redact.URL(address),
+					Why:   "its login or its query is left out of the file, since it may be a secret",
+					Fix:   "If the server needs it, download the file and name the copy, or pass the whole URL to each run.",
+				})
+			}
+		}
+	}
 }

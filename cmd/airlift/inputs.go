@@ -15,7 +15,8 @@ import (
 // options connects the stages to the settings and to the terminal.
 func (c *call) options() pipeline.Options {
 	return pipeline.Options{
-		Config: c.config, ConfigFile: c.configFile, Dir: c.dir(), LockFile: c.lockFile(), Stdin: c.stdin, Events: c.events(),
+		Config: c.config, ConfigFile: c.configFile, Dir: c.dir(), LockFile: c.lockFile(),
+		AddFolders: c.cli.StringSlice("add-folder"), Stdin: c.stdin, Events: c.events(),
 	}
 }
 

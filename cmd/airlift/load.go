@@ -13,7 +13,7 @@ func (c *call) loadCommand() *cli.Command {
 		Usage:       "copy a bundle's images to the mirror, and write the output folder",
 		Description: "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
 		UsageText:   "airlift load --bundle site.tar --to repo:10000/k8s",
-		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved"}, syncSettings), checkFlag()),
+		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved", "strict"}, syncSettings), checkFlag()),
 		Before:      c.readConfig,
 		Action:      c.action(runLoad),
 	}

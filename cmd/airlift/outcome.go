@@ -51,6 +51,23 @@ func (t tally) sentence(check bool) string {
 	return text
 }
 
+// headline sums a run up in one line.
+func headline(outcome *pipeline.Outcome, check bool) string {
+	if !outcome.LockOnly {
+		return tallyOf(outcome).sentence(check)
+	}
+	counts := map[pipeline.Status]int{}
+	for _, image := range outcome.Images {
+		counts[image.Status]++
+	}
+	text := fmt.Sprintf("%d new, %d moved, %d gone, %d unchanged", counts[pipeline.StatusNew],
+		counts[pipeline.StatusMoved], counts[pipeline.StatusGone], counts[pipeline.StatusUnchanged])
+	if failed := counts[pipeline.StatusFailed]; failed > 0 {
+		text += fmt.Sprintf(", %d failed", failed)
+	}
+	return text
+}
+
 func (c *call) printOutcome(outcome *pipeline.Outcome) {
 	c.stderr.endProgress()
 	if outcome == nil {
@@ -72,12 +89,12 @@ func (c *call) printOutcome(outcome *pipeline.Outcome) {
 		}
 		c.say("%s", line)
 	}
-	c.say("%s", tallyOf(outcome).sentence(check))
+	c.say("%s", headline(outcome, check))
 }
 
 func (c *call) printFolder(outcome *pipeline.Outcome) {
 	var files []string
-	for _, output := range outcome.Files {
+	for _, output := range outcome.Next.Files {
 		files = append(files, output.Path)
 	}
 	report(c, "output", struct {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"path/filepath"
 
+	"github.com/urfave/cli/v2"
+
+	"github.com/airlift/airlift/cmd/internal/config"
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 )
@@ -15,3 +18,21 @@ func (c *call) lockFile() string { return cmp.Or(c.config.Lock, filepath.Join(c.
 
 // openOutput reads the lock, and the CA and the pull login that nodes get.
 func (c *call) openOutput() (*pipeline.Output, error) { return pipeline.OpenOutput(c.options()) }
+
+func addFolderFlag() cli.Flag {
+	return &cli.StringSliceFlag{
+		Name:     "add-folder",
+		Category: config.OutputHeading,
+		Usage:    "like --add, and also keep all that the earlier output folder `DIR` holds",
+	}
+}
+
+// prepareToAdd takes the mirror's settings from the folder that a run adds to.
+func (c *call) prepareToAdd() {
+	if c.cli.IsSet("add-folder") {
+		c.config.Add = true
+	}
+	if c.config.Add {
+		c.config = pipeline.InheritMirror(c.config, c.lockFile())
+	}
+}

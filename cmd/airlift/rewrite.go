@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/steps"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/units"
@@ -24,7 +25,9 @@ func (c *call) rewriteCommand() *cli.Command {
 			"and a secret is written only from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift rewrite calico.yaml --to repo:10000/k8s\n" +
 			"helm template ./chart | airlift rewrite - --to repo:10000/k8s --out -",
-		Flags: c.settings(inputSettings, namingSettings, []string{"locked", "source-mirror"}, networkSettings),
+		Flags: append(c.settings(inputSettings, namingSettings, []string{"add", "locked", "source-mirror"}, networkSettings),
+			addFolderFlag(),
+		),
 		Before: func(parsed *cli.Context) error {
 			if parsed.String("out") == "-" {
 				return c.readConfigToAsk(parsed)
@@ -38,7 +41,9 @@ func (c *call) rewriteCommand() *cli.Command {
 func runRewrite(ctx context.Context, c *call) error {
 	filter := c.dir() == "-"
 	if filter {
-		c.config.Out = ""
+		c.config.Out, c.config.Add = "", false
+	} else {
+		c.prepareToAdd()
 	}
 	options := c.options()
 	options.RangesFromLock = c.config.Pin // It pins offline.
@@ -60,13 +65,13 @@ func runRewrite(ctx context.Context, c *call) error {
 		}
 		return c.printManifests(files)
 	}
-	outcome, err := run.Rewrite(inv)
+	outcome, err := run.Rewrite(ctx, inv)
 	if err != nil {
 		return err
 	}
-	c.say("Rewrote %s in %s.", units.Count(len(inv.Images), "image"), units.Count(len(outcome.Files), "file"))
+	c.say("Rewrote %s in %s.", units.Count(len(outcome.Next.Lock.Images), "image"), units.Count(len(outcome.Next.Files), "file"))
 	c.printFolder(outcome)
-	c.printNext(outcome, progress{})
+	c.printNext(outcome, steps.Done{})
 	return nil
 }
 

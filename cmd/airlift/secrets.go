@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/outdir"
-	"github.com/airlift/airlift/internal/text/shell"
+	"github.com/airlift/airlift/cmd/internal/steps"
 )
 
 func (c *call) secretsCommand() *cli.Command {
@@ -30,6 +30,11 @@ func (c *call) secretsCommand() *cli.Command {
 }
 
 func runSecrets(ctx context.Context, c *call) error {
+	release, err := c.options().ClaimFolder(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	out, err := c.openOutput()
 	if err == nil && c.config.Cluster {
 		err = checkCluster(ctx, c)
@@ -52,7 +57,8 @@ func runSecrets(ctx context.Context, c *call) error {
 	if c.config.Cluster {
 		err = applySecrets(ctx, c, out)
 	} else {
-		c.say("Apply them with: kubectl apply --server-side --field-manager airlift-secrets -f %s", shell.Path(filepath.Join(out.Dir, outdir.Secrets)))
+		next := steps.Run{Dir: out.Dir, Kubeconfig: c.config.Kubeconfig, Context: c.config.Context}
+		c.say("Apply them with: %s", next.ApplySecrets())
 	}
 	if out.Fresh && err == nil {
 		c.say("Nodes have their own copy of the login: run `airlift node install` on each.")

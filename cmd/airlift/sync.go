@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/cmd/internal/steps"
 )
 
 var (
@@ -16,7 +17,7 @@ var (
 	sourceSettings = []string{"source-mirror", "platform", "locked", "on-tag-moved", "no-signatures", "refresh-signatures"}
 	// syncSettings are those of sync that don't depend on where the images come from.
 	syncSettings = slices.Concat(namingSettings, []string{"share-push-login"}, mirrorSettings, copySettings,
-		[]string{"temp-dir", "repair", "shard", "node"}, probeSettings)
+		[]string{"add", "temp-dir", "repair", "shard", "node"}, probeSettings)
 )
 
 func checkFlag() cli.Flag {
@@ -33,7 +34,7 @@ func (c *call) syncCommand() *cli.Command {
 			"The login for the cluster comes from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
 			"airlift sync --check",
-		Flags:  append(c.settings(inputSettings, syncSettings, sourceSettings), checkFlag()),
+		Flags:  append(c.settings(inputSettings, syncSettings, sourceSettings), checkFlag(), addFolderFlag()),
 		Before: c.readConfig,
 		Action: c.action(runSync),
 	}
@@ -64,6 +65,7 @@ func (c *call) startSync(ctx context.Context) (*pipeline.Run, error) {
 	if c.dir() == "-" {
 		return nil, c.usageError("only `rewrite` prints manifests with --out -")
 	}
+	c.prepareToAdd()
 	run, err := c.newRun()
 	if err != nil {
 		return nil, err
@@ -90,7 +92,7 @@ func (c *call) endSync(ctx context.Context, outcome *pipeline.Outcome, err error
 		c.printFolder(outcome)
 		err = c.setUpNodeAndCluster(ctx, outcome.Output)
 		if err == nil {
-			c.printNext(outcome, progress{copied: true, node: c.config.Node, cluster: c.config.Cluster})
+			c.printNext(outcome, steps.Done{Mirror: true, Node: c.config.Node, Cluster: c.config.Cluster})
 		}
 	}
 	err = c.summarize(outcome, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/units"
@@ -21,8 +22,9 @@ func (c *call) verifyCommand() *cli.Command {
 			"With --cluster, kubelet on each node then pulls each image as its workload will, without running it. " +
 			"With --bundle, it hashes a bundle and needs no registry.",
 		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
-		Flags: append(c.settings([]string{"lock", "bundle"}, probeSettings, mirrorSettings),
+		Flags: append(c.settings([]string{"lock"}, probeSettings, mirrorSettings),
 			dirFlag(),
+			&cli.StringSliceFlag{Name: "bundle", Usage: "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"},
 			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
 		),
 		Before: c.readConfig,
@@ -40,7 +42,7 @@ func runVerify(ctx context.Context, c *call) error {
 		if c.cli.Bool("cluster") {
 			return c.usageError("--bundle and --cluster are separate checks")
 		}
-		return verifyBundle(ctx, c)
+		return verifyBundles(ctx, c, c.cli.StringSlice("bundle"))
 	}
 	out, err := c.openOutput()
 	if err == nil && c.config.Cluster {
@@ -85,24 +87,39 @@ func verifyMirror(ctx context.Context, c *call, out *pipeline.Output) error {
 	return errors.Join(errs...)
 }
 
-func verifyBundle(ctx context.Context, c *call) error {
-	b, err := bundle.Open(ctx, c.config.Bundle)
+// verifyBundles checks each bundle, whatever the others hold.
+func verifyBundles(ctx context.Context, c *call, paths []string) error {
+	var checked []checkedImage
+	var errs []error
+	for _, path := range paths {
+		images, err := verifyBundle(ctx, c, path)
+		errs = append(errs, err)
+		for _, image := range images {
+			checked = append(checked, checkedImage{image.Source, true})
+		}
+	}
+	if checked != nil {
+		report(c, "images", checked)
+	}
+	return errors.Join(errs...)
+}
+
+func verifyBundle(ctx context.Context, c *call, path string) ([]lock.Image, error) {
+	b, err := bundle.Open(ctx, path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer b.Close()
 	if err := b.Check(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	var checked []checkedImage
-	for _, image := range b.Lock.Images {
-		checked = append(checked, checkedImage{image.Source, true})
+	if _, err := pipeline.BundleInputs(b); err != nil {
+		return nil, err
 	}
-	report(c, "images", checked)
-	c.say("%s: %s whole (each manifest and blob hashed).", c.config.Bundle, units.Count(len(checked), "image"))
+	c.say("%s: %s whole (each manifest and blob hashed).", path, units.Count(len(b.Lock.Images), "image"))
 	if b.Needs != "" {
 		report(c, "needs", b.Needs)
 		c.say("It is an update: it leaves out %s, and needs %s to be loaded first.", units.Count(len(b.Omitted), "blob"), b.Needs)
 	}
-	return nil
+	return b.Lock.Images, nil
 }

@@ -25,7 +25,7 @@ func ExchangeDir(dir, fresh string) error {
 	if err != nil {
 		return err
 	}
-	aside := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir)+".airlift-swap")
+	aside := asideOf(dir)
 	if err := errors.Join(os.RemoveAll(aside), os.Chmod(fresh, info.Mode())); err != nil {
 		return err
 	}
@@ -37,6 +37,17 @@ func ExchangeDir(dir, fresh string) error {
 	}
 	_ = os.RemoveAll(aside)
 	return nil
+}
+
+// SweepDir removes what a run that was killed in ExchangeDir left beside dir.
+func SweepDir(dir string) {
+	if dir, err := realPath(dir); err == nil {
+		_ = os.RemoveAll(asideOf(dir))
+	}
+}
+
+func asideOf(dir string) string {
+	return filepath.Join(filepath.Dir(dir), HiddenName(dir)+".airlift-swap")
 }
 
 func realPath(path string) (string, error) {

@@ -41,14 +41,9 @@ func KubeletLogins(config []byte, repository string) ([]Login, error) {
 		if !kubeletMatches(key, repository) {
 			continue
 		}
-		entry := parsed.Auths[key]
-		login := Login{Username: entry.Username, Password: entry.Password}
-		if entry.Auth != "" {
-			pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(entry.Auth, "="))
-			if err != nil {
-				return nil, errors.New("its auth field is not base64")
-			}
-			login.Username, login.Password, _ = strings.Cut(string(pair), ":")
+		login, err := parsed.Auths[key].login()
+		if err != nil {
+			return nil, err
 		}
 		logins = append(logins, login)
 	}
@@ -79,4 +74,31 @@ func labelMatches(glob, label string) bool {
 	}
 	rest, ok := strings.CutPrefix(label, before)
 	return ok && strings.HasSuffix(rest, after) && globPort == port
+}
+
+// Owners returns, sorted, each login of a config.json as USER at HOST.
+func Owners(config []byte) (owners []string) {
+	var parsed dockerConfig
+	_ = json.Unmarshal(config, &parsed) // One that doesn't parse has no login.
+	for host, entry := range parsed.Auths {
+		login, _ := entry.login()
+		owners = append(owners, login.Username+" at "+host)
+	}
+	slices.Sort(owners)
+	return owners
+}
+
+func (a dockerAuth) login() (Login, error) {
+	if a.Auth == "" {
+		return Login{Username: a.Username, Password: a.Password}, nil
+	}
+	pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(a.Auth, "="))
+	if err != nil {
+		return Login{}, errors.New("its auth field is not base64")
+	}
+	username, password, hasColon := strings.Cut(string(pair), ":")
+	if !hasColon { // All of it may be a token, which must not pass for a name.
+		return Login{Password: username}, nil
+	}
+	return Login{Username: username, Password: password}, nil
 }

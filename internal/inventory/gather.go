@@ -66,6 +66,7 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 			Next("Divide them among several runs.")
 	}
 	g.order(operatorAt)
+	g.awaitWebhooks()
 	g.place()
 	for _, in := range g.inputs {
 		in.keepWhatChanges()
@@ -116,7 +117,7 @@ func (g *gatherer) checkRequest() error {
 			errs = append(errs, err.At("--image"))
 			continue
 		}
-		g.addListed(image, Location{File: "--image", Rule: "named-by-user"})
+		g.addListed(image, Location{File: NamedImages, Rule: "named-by-user"})
 	}
 	return errors.Join(errs...)
 }

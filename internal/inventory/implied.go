@@ -11,6 +11,8 @@ import (
 	"github.com/airlift/airlift/manifests/kubeadm"
 )
 
+const kubeadmRule = "kubeadm"
+
 // addImplied is add for an image that a program will ask the mirror for, even if it is excluded.
 func (g *gatherer) addImplied(source ref.Ref, location Location, program string) *Image {
 	if !g.excludes(source) {
@@ -38,7 +40,7 @@ func (g *gatherer) addKubeadm(ctx context.Context) (origin string, err error) {
 	g.kubeadm, g.config, g.podNetwork = &plan.Setup, plan.Config, plan.PodNetwork
 	g.Warnings = append(g.Warnings, plan.Warnings...)
 	for _, c := range plan.Components {
-		image := g.addImplied(c.Ref, Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: "kubeadm"}, "kubeadm")
+		image := g.addImplied(c.Ref, Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: kubeadmRule}, "kubeadm")
 		if image == nil {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -120,10 +121,11 @@ type input struct {
 	Namespace string `json:"namespace"`
 	// ApplyIn is set if kubectl must be told that namespace. Where it can't be, because other objects
 	// name another, Place lists the objects to write it into.
-	ApplyIn bool       `json:"applyIn,omitempty"`
-	Place   []objectID `json:"place,omitempty"`
-	CRDs    []string   `json:"crds,omitempty"`
-	OwnCRDs bool       `json:"ownCRDs,omitempty"`
+	ApplyIn  bool       `json:"applyIn,omitempty"`
+	Place    []objectID `json:"place,omitempty"`
+	CRDs     []string   `json:"crds,omitempty"`
+	OwnCRDs  bool       `json:"ownCRDs,omitempty"`
+	Webhooks []Workload `json:"webhooks,omitempty"`
 	// Documents are, once Gather is done, only those that change.
 	Documents []manifests.Document `json:"documents,omitempty"`
 
@@ -155,7 +157,7 @@ func (in *input) objects(yield func(*manifests.Document, *manifests.Object) bool
 func (inv *Inventory) listFiles(configOrigin string) {
 	if inv.kubeadm != nil {
 		inv.Kubernetes = inv.kubeadm.Versions
-		inv.Files = append(inv.Files, File{Name: KubeadmFile, Origin: configOrigin, Data: inv.config, Kubeadm: true})
+		inv.Files = append(inv.Files, File{Name: layout.KubeadmFile, Origin: configOrigin, Data: inv.config, Kubeadm: true})
 	}
 	for _, in := range inv.inputs {
 		inv.Files = append(inv.Files, File{Name: in.Name, Origin: in.Origin, Data: in.data, Namespace: in.Namespace, Static: in.Static})

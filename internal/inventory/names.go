@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/manifests"
 )
@@ -42,7 +44,7 @@ func (g *gatherer) name() {
 		}
 		in.Name = wanted
 		for n, extension := 2, path.Ext(wanted); taken[strings.ToLower(in.Name)]; n++ {
-			in.Name = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(wanted, extension), n, extension)
+			in.Name = shorten(fmt.Sprintf("%s-%d%s", strings.TrimSuffix(wanted, extension), n, extension))
 		}
 		taken[strings.ToLower(in.Name)] = true
 	}
@@ -63,7 +65,18 @@ func safeName(name string) string {
 	if strings.HasPrefix(name, ".") {
 		name = "input" + name
 	}
-	return name
+	return shorten(name)
+}
+
+// shorten keeps the last part of a name within the 255 bytes that a disk allows.
+func shorten(name string) string {
+	const longest, hashed = 255, 200
+	folder, base := path.Split(name)
+	if len(base) <= longest {
+		return name
+	}
+	sum := sha256.Sum256([]byte(base))
+	return fmt.Sprintf("%s%s-%x%s", folder, strings.ToValidUTF8(base[:hashed], ""), sum[:4], path.Ext(base))
 }
 
 // markStatic takes a file of one bare host-network Pod for a static pod, unless the user says otherwise.
@@ -97,5 +110,5 @@ func (in *input) isCalled(key string) bool {
 	origin, _ := filepath.Abs(in.Origin) // Without a working folder, the plain names still match.
 	absolute, err := filepath.Abs(key)
 	return err == nil && absolute == origin ||
-		slices.Contains([]string{in.Origin, in.Name, ManifestsDir + "/" + in.Name, StaticPodsDir + "/" + in.Name}, filepath.ToSlash(key))
+		slices.Contains([]string{in.Origin, in.Name, layout.ManifestsDir + "/" + in.Name, layout.StaticPodsDir + "/" + in.Name}, filepath.ToSlash(key))
 }

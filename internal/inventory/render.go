@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -138,7 +139,7 @@ func (r renderer) renderKubeadm() error {
 		}
 	}
 	data, err := setup.Point(r.inv.config, r.Naming, r.Digests)
-	r.Files = append(r.Files, Output{Kind: KubeadmConfig, Path: KubeadmFile, Data: data})
+	r.Files = append(r.Files, Output{Kind: KubeadmConfig, Path: layout.KubeadmFile, Data: data})
 	return err
 }
 
@@ -200,7 +201,7 @@ func (r renderer) renderInput(in *input) error {
 			}
 			return p
 		}})
-	out := Output{Kind: in.kind(), Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs}
+	out := Output{Kind: in.kind(), Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs, Webhooks: in.Webhooks}
 	if in.ApplyIn {
 		out.Namespace = in.Namespace
 	}

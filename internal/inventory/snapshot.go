@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/manifests/calico"
@@ -33,7 +34,7 @@ func (inv *Inventory) Snapshot() ([]byte, map[string][]byte) {
 	d := description{Version: snapshotVersion, Kubeadm: inv.kubeadm, Operator: inv.operator}
 	files := map[string][]byte{}
 	if inv.kubeadm != nil {
-		files[KubeadmFile] = inv.config
+		files[layout.KubeadmFile] = inv.config
 	}
 	names := map[string]string{}
 	for _, file := range inv.Files {
@@ -92,9 +93,9 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		return nil, damaged("it lacks a version or its images")
 	}
 	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, operator: d.Operator}
-	config, present := files[KubeadmFile]
+	config, present := files[layout.KubeadmFile]
 	if d.Kubeadm != nil && !present {
-		return nil, damaged(KubeadmFile + " is missing")
+		return nil, damaged(layout.KubeadmFile + " is missing")
 	}
 	inv.config = config
 	if d.Operator != nil && !namespaceName.MatchString(d.Operator.Namespace) {
@@ -111,7 +112,7 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		}
 		seen[in.path()] = true
 	}
-	inv.listFiles(KubeadmFile)
+	inv.listFiles(layout.KubeadmFile)
 	return inv, nil
 }
 

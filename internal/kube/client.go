@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -21,9 +22,11 @@ import (
 
 const (
 	requestTimeout = time.Minute
-	attempts       = 4
-	firstPause     = 250 * time.Millisecond
-	longestPause   = 10 * time.Second
+	// maxReply is far above a page of 500 objects.
+	maxReply     = 128 << 20
+	attempts     = 4
+	firstPause   = 250 * time.Millisecond
+	longestPause = 10 * time.Second
 )
 
 // Options choose a cluster as kubectl's flags do. The zero value takes $KUBECONFIG, then
@@ -106,6 +109,10 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
+		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+			return nil, problem.New(problem.Other, "can't %s: the answer is longer than %d MiB", r.action, maxReply>>20).At(c.Server()).
+				Next("Check that the kubeconfig names an API server, and that no proxy answers in its place.")
+		}
 		var failure *problem.Error
 		again := code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
 		if err != nil {
@@ -145,7 +152,7 @@ func (c *Client) send(ctx context.Context, r request) (int, http.Header, []byte,
 		return 0, nil, nil, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReply))
 	return resp.StatusCode, resp.Header, body, err
 }
 

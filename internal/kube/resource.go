@@ -14,7 +14,10 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-const pageSize = "500"
+const (
+	pageSize = "500"
+	maxPages = 2000
+)
 
 // Resource is a collection of the API whose objects decode into T. For a kind that isn't listed
 // below, a struct with only the fields needed is enough, and links no further API group.
@@ -58,7 +61,7 @@ func (r Resource[T]) List(ctx context.Context, c *Client, query Query) ([]T, err
 		req.query.Set("fieldSelector", query.Fields)
 	}
 	var all []T
-	for {
+	for pages := 1; ; pages++ {
 		next, err := decode[page[T]](ctx, c, req)
 		if err != nil {
 			return nil, err
@@ -66,6 +69,10 @@ func (r Resource[T]) List(ctx context.Context, c *Client, query Query) ([]T, err
 		all = append(all, next.Items...)
 		if next.Metadata.Continue == "" {
 			return all, nil
+		}
+		if next.Metadata.Continue == req.query.Get("continue") || pages == maxPages {
+			return nil, problem.New(problem.Other, "can't %s: the server's pages don't end", req.action).At(c.Server()).
+				Next("Check that the kubeconfig names an API server, and that no proxy answers in its place.")
 		}
 		req.query.Set("continue", next.Metadata.Continue)
 	}

@@ -8,8 +8,9 @@ const (
 	StaticPodsDir = "static-pods"
 	SecretsDir    = "secrets"
 	NodeDir       = "node"
+	EarlierDir    = "earlier"
 	KubeadmFile   = "kubeadm.yaml"
 )
 
 // Entries lists them all.
-var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, KubeadmFile}
+var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, EarlierDir, KubeadmFile}

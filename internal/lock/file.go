@@ -1,9 +1,11 @@
 package lock
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"regexp"
@@ -18,12 +20,18 @@ import (
 // Name is the lock's name in an output folder and in a bundle.
 const Name = "airlift.lock"
 
+// The limits leave room for tens of thousands of images.
+const (
+	maxBytes   = 256 << 20
+	maxObjects = 1_000_000
+)
+
 // ErrNewer is in the chain of the error for a lock of a later format.
 var ErrNewer = errors.New("newer format")
 
 // Read opens the lock at path. A missing file gives an error that wraps fs.ErrNotExist.
 func Read(path string) (*Lock, error) {
-	data, err := os.ReadFile(path)
+	data, err := readAtMost(path, maxBytes+1)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &problem.Error{Cause: problem.Input, Where: path, Why: "there is no lock here", Err: err,
 			Fix: "Run `airlift sync` first, or name its output folder with --dir or its lock with --lock."}
@@ -34,11 +42,24 @@ func Read(path string) (*Lock, error) {
 	return Parse(data, path)
 }
 
+func readAtMost(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
 // Parse reads a lock; where names it in errors.
 func Parse(data []byte, where string) (*Lock, error) {
 	broken := func(why string) error {
 		return problem.BadInput("this is not a valid lock: %s", why).At(where).
 			Next("Restore it, or delete it and run `airlift sync` again.")
+	}
+	if len(data) > maxBytes || bytes.Count(data, []byte("{")) > maxObjects {
+		return nil, problem.BadInput("this is too large for a lock, which has at most %d MiB and %d entries", maxBytes>>20, maxObjects).
+			At(where).Next("Name an airlift.lock.")
 	}
 	data = charset.Decode(data)
 	var head struct {
@@ -74,11 +95,22 @@ func (l *Lock) validate() string {
 	if len(l.Images) == 0 {
 		return "it lists no image"
 	}
+	targets, listed := map[ref.Ref]Target{}, map[ref.Ref]string{}
+	if l.Mirror != nil {
+		for _, target := range slices.Backward(l.Mirror.Targets) {
+			targets[target.Source] = target
+		}
+	}
 	for _, image := range l.Images {
 		if image.Source == (ref.Ref{}) {
 			return "an image has no source"
 		}
-		if _, ok := l.Target(image.Source); l.Mirror != nil && !ok {
+		if digest, twice := listed[image.Source]; twice && digest != image.Manifest.Digest {
+			return "it lists " + image.Source.String() + " twice, with different digests"
+		}
+		listed[image.Source] = image.Manifest.Digest
+		target, mirrored := targets[image.Source]
+		if l.Mirror != nil && !mirrored {
 			return "the mirror section lacks " + image.Source.String()
 		}
 		if image.Digest == "" {
@@ -94,7 +126,6 @@ func (l *Lock) validate() string {
 		if !valid {
 			return image.Source.String() + " has a malformed digest or size"
 		}
-		target, mirrored := l.Target(image.Source)
 		copied, pinned := image.Manifest.Digest, image.Source.Digest
 		if image.Digest != copied && len(image.Only) == 0 || mirrored && target.Digest != copied || pinned != "" && pinned != image.Digest && pinned != copied {
 			return "the digests of " + image.Source.String() + " contradict each other"

@@ -28,6 +28,8 @@ type Bundle struct {
 
 	store     store
 	manifests map[string]lock.Descriptor
+	// broken says, by image, why its manifests couldn't all be read.
+	broken map[ref.Ref]error
 }
 
 // Open reads a bundle's table of contents, lock and inputs, in place.
@@ -50,6 +52,7 @@ func Open(ctx context.Context, path string) (*Bundle, error) {
 			b.manifests[m.Digest] = m
 		}
 	}
+	b.walkManifests(ctx)
 	return b, nil
 }
 
@@ -60,6 +63,9 @@ func (b *Bundle) open(name string) (io.ReadSeekCloser, error) {
 	file, err := b.store.open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		missing := damaged(b.store.where(name), "the bundle lacks %s", name)
+		if _, isTar := b.store.(*tarStore); isTar && strings.HasPrefix(name, "blobs/") { // A whole tar never had it.
+			missing = missing.Next("Save the bundle again.")
+		}
 		missing.Err = err
 		return nil, missing
 	}
@@ -159,47 +165,6 @@ func (b *Bundle) readListed() error {
 	return nil
 }
 
-// CheckParts compares a split bundle's parts with their checksums, and names each that differs.
-func (b *Bundle) CheckParts(ctx context.Context) error { return b.store.check(ctx) }
-
-// Check hashes everything, and returns a failure for each image that isn't whole. Blobs that an
-// update leaves out don't count.
-func (b *Bundle) Check(ctx context.Context) error {
-	if err := b.CheckParts(ctx); err != nil {
-		return err
-	}
-	checked := map[string]error{}
-	check := func(blob lock.Blob) error {
-		if _, done := checked[blob.Digest]; !done && b.Omitted[blob.Digest] == nil {
-			body, err := b.Blob(ctx, ref.Ref{}, blob)
-			if err == nil {
-				err = drain(ctx, io.Discard, body)
-				_ = body.Close()
-			}
-			checked[blob.Digest] = err
-		}
-		return checked[blob.Digest]
-	}
-	var errs []error
-	for _, image := range b.Lock.Images {
-		blobs := image.AllBlobs()
-		for _, m := range image.AllManifests() {
-			blobs = append(blobs, lock.Blob{Digest: m.Digest, Size: m.Size})
-		}
-		for _, blob := range blobs {
-			err := check(blob)
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if err != nil {
-				errs = append(errs, problem.From(err).About(image.Source.String()))
-				break
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // Absent returns an error if the blob was left out of an update.
 func (b *Bundle) Absent(blob lock.Blob) error {
 	if b.Omitted[blob.Digest] == nil {
@@ -233,13 +198,17 @@ func (b *Bundle) Manifest(_ context.Context, name ref.Ref) (oci.Manifest, error)
 	if !ok {
 		return oci.Manifest{}, problem.New(problem.NotFound, "the bundle doesn't have the manifest %s", name.Digest)
 	}
-	data, err := b.read(blobPath(name.Digest), 8*oci.MaxManifestSize)
+	return b.readManifest(name.Digest, known.MediaType)
+}
+
+func (b *Bundle) readManifest(digest, mediaType string) (oci.Manifest, error) {
+	data, err := b.read(blobPath(digest), 8*oci.MaxManifestSize)
 	if err != nil {
 		return oci.Manifest{}, err
 	}
-	m, err := oci.NewManifest(data, known.MediaType, name.Digest)
+	m, err := oci.NewManifest(data, mediaType, digest)
 	if err != nil {
-		return m, b.altered(blobPath(name.Digest))
+		return m, b.altered(blobPath(digest))
 	}
 	return m, nil
 }

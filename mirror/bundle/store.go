@@ -40,7 +40,7 @@ func openStore(ctx context.Context, name string) (store, error) {
 		return folderStore{root}, err
 	}
 	// Any part, or the checksum file, stands for the whole.
-	t := &tarStore{path: name, whole: exists(name)}
+	t := &tarStore{path: name, whole: exists(name) && !exists(pendingSums(name))}
 	if stem := partSuffix.ReplaceAllString(name, ""); t.whole && stem != name && (exists(partPath(stem, 1)) || exists(stem+sumsSuffix)) {
 		t.path, t.whole = stem, false
 	}

@@ -33,7 +33,11 @@ func (t *tarStore) partNames() ([]string, error) {
 		return []string{t.path}, nil
 	}
 	var names []string
-	data, err := os.ReadFile(t.path + sumsSuffix)
+	sumsFile, partFile := t.path+sumsSuffix, partPath
+	if exists(pendingSums(t.path)) {
+		sumsFile, partFile = pendingSums(t.path), pendingPart
+	}
+	data, err := os.ReadFile(sumsFile)
 	if err != nil { // The tar's own end says which parts count.
 		for exists(partPath(t.path, len(names)+1)) {
 			names = append(names, partPath(t.path, len(names)+1))
@@ -49,16 +53,18 @@ func (t *tarStore) partNames() ([]string, error) {
 	}
 	// Only the numbers are taken from the list, so it can't name a file elsewhere, and a bundle may be renamed.
 	listed, ok := parseSums(data)
-	t.sums = map[string]string{}
+	byNumber := map[string]string{}
 	for name, sum := range listed {
-		t.sums[t.path+path.Ext(name)] = sum
+		byNumber[path.Ext(name)] = sum
 	}
+	t.sums = map[string]string{}
 	for number := 1; number <= len(listed); number++ {
-		names = append(names, partPath(t.path, number))
-		ok = ok && t.sums[partPath(t.path, number)] != ""
+		name, sum := partFile(t.path, number), byNumber[partPath("", number)]
+		names, t.sums[name] = append(names, name), sum
+		ok = ok && sum != ""
 	}
 	if !ok {
-		return nil, damaged(t.path+sumsSuffix, "this is not the list of a bundle's parts")
+		return nil, damaged(sumsFile, "this is not the list of a bundle's parts")
 	}
 	return names, nil
 }

@@ -39,6 +39,9 @@ func (s slot) content() int64 { return s.offset + int64(len(s.header)) }
 func padding(size int64) int64 { return -size & (block - 1) }
 
 func (t *tarWriter) begin(entries []entry) error {
+	if _, err := publishParts(t.path); err != nil { // A killed run may have left its renames unfinished.
+		return err
+	}
 	t.slots = map[string]slot{}
 	var size int64
 	for _, e := range entries {
@@ -70,20 +73,16 @@ func (t *tarWriter) begin(entries []entry) error {
 			return err
 		}
 	}
-	t.removeOthers(t.path + partialSuffix)
+	removeOthers(t.path+partialSuffix, t.partCount())
 	return nil
 }
 
-// removeOthers removes what a longer bundle, or one of the other form, left under a name.
-func (t *tarWriter) removeOthers(stem string) {
-	first := 1
-	if t.split > 0 {
-		first = len(t.parts) + 1
-		_ = os.Remove(stem)
+// partCount is 0 for a bundle that isn't split.
+func (t *tarWriter) partCount() int {
+	if t.split == 0 {
+		return 0
 	}
-	for number := first; os.Remove(partPath(stem, number)) == nil; {
-		number++
-	}
+	return len(t.parts)
 }
 
 func (t *tarWriter) stored(e entry) io.ReadCloser {
@@ -110,41 +109,26 @@ func (t *tarWriter) commit(ctx context.Context) ([]string, error) {
 	if _, err := t.parts.WriteAt(make([]byte, 2*block), t.parts.size()-2*block); err != nil {
 		return nil, err
 	}
-	var from, to []string
 	sums := map[string]string{}
 	for i, p := range t.parts {
-		name, err := t.path, p.Sync()
+		err := p.Sync()
 		if t.split > 0 && err == nil {
-			name = partPath(t.path, i+1)
-			sums[filepath.Base(name)], err = p.sum(ctx)
+			sums[filepath.Base(partPath(t.path, i+1))], err = p.sum(ctx)
 		}
 		if err != nil {
-			return nil, err
-		}
-		from, to = append(from, p.Name()), append(to, name)
-	}
-	if t.split > 0 {
-		// It is on disk before the first rename, so from here on a full disk can't strike.
-		from, to = append(from, t.path+partialSuffix+sumsSuffix), append(to, t.path+sumsSuffix)
-		if err := atomicfile.Write(from[len(from)-1], formatSums(sums), 0o644); err != nil {
 			return nil, err
 		}
 	}
 	if err := t.parts.Close(); err != nil {
 		return nil, err
 	}
-	for i := range from {
-		if err := os.Rename(from[i], to[i]); err != nil {
-			return nil, err
-		}
+	if t.split == 0 {
+		return []string{t.path}, publishWhole(t.path)
 	}
-	if t.split == 0 && listsParts(t.path+sumsSuffix) {
-		_ = os.Remove(t.path + sumsSuffix)
+	if err := atomicfile.Write(pendingSums(t.path), formatSums(sums), 0o644); err != nil {
+		return nil, err
 	}
-	if startsBundle(partPath(t.path, 1)) {
-		t.removeOthers(t.path)
-	}
-	return to, nil
+	return publishParts(t.path)
 }
 
 func (t *tarWriter) Close() error {

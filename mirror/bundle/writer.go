@@ -217,6 +217,9 @@ func (w *Writer) Put(blob lock.Blob, content io.Reader) error {
 	return w.failed(w.to.put(entry{name: blobPath(blob.Digest), blob: blob}, content))
 }
 
+// Lock returns the bundle's lock, once Begin has been called.
+func (w *Writer) Lock() []byte { return w.lock }
+
 // Saved describes a finished bundle.
 type Saved struct {
 	Files []string

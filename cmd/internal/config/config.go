@@ -25,7 +25,7 @@ type Config struct {
 	CalicoOperator       bool              `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
 	Images               []Image           `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
 	Exclude              []string          `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`
-	Strict               bool              `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image"`
+	Strict               bool              `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image, and where inputs would leave the folder"`
 	Namespace            string            `yaml:"namespace" flag:"namespace,n" group:"inputs" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
 	Values               []string          `yaml:"values" flag:"values" group:"helm" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
 	Set                  []string          `yaml:"set" flag:"set" group:"helm" doc:"a 'KEY=VALUE' for the charts among the inputs"`
@@ -41,6 +41,7 @@ type Config struct {
 
 	Out          string `yaml:"out" flag:"out,o" group:"output" path:"file" doc:"write the output folder to 'DIR' (default: airlift-out)"`
 	Lock         string `yaml:"lock" flag:"lock" group:"output" path:"file" doc:"keep the lock in 'FILE', not in the output folder"`
+	Add          bool   `yaml:"add" flag:"add" doc:"keep all that the output folder holds, and add these inputs to it"`
 	Pin          bool   `yaml:"pin" flag:"pin" group:"output" doc:"write tag@digest into the manifests"`
 	SecretName   string `yaml:"secretName" flag:"secret-name" group:"output" doc:"the pull secret's 'NAME' (default: airlift-pull)"`
 	NoPullSecret bool   `yaml:"noPullSecret" flag:"no-pull-secret" group:"output" doc:"add no imagePullSecrets; pods rely on the node's login"`

@@ -66,3 +66,9 @@ func (f Files) AddNamespaces(namespaces []string) {
 		f[addedNamespaces] = []byte(strings.Join(namespaces, "\n") + "\n")
 	}
 }
+
+// ReadCA returns the CAs that the folder gives to nodes, or nil if they can't be read.
+func ReadCA(dir string) []byte {
+	data, _ := os.ReadFile(filepath.Join(dir, caFile))
+	return data
+}

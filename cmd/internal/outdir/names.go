@@ -19,6 +19,12 @@ const (
 	StaticPods = layout.StaticPodsDir
 	Secrets    = layout.SecretsDir
 	Node       = layout.NodeDir
+	// Earlier holds copies of the folder from before runs that dropped inputs.
+	Earlier = layout.EarlierDir
+	// Instructions lists the commands that remain, for whoever is handed the folder.
+	Instructions = "INSTALL.md"
+	// Busy is locked by the run that may write the folder.
+	Busy = ".airlift-busy"
 
 	// `serve` keeps a generated certificate, so that nodes still trust it after a restart. The key
 	// stays out of node/, which goes to every node.
@@ -38,7 +44,9 @@ const (
 	// stampFile says which mirror and which lock the folder was written for, since a lock that is
 	// kept elsewhere can change without it.
 	stampFile = ".airlift-lock"
-	staging   = ".airlift-staging"
+	// recordFile says what the folder knows of its inputs.
+	recordFile = ".airlift-inputs"
+	staging    = ".airlift-staging"
 )
 
 // Private reports whether a path is in secrets/ or node/, the only places for credentials.

@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/airlift/airlift/internal/atomicfile"
 	"github.com/airlift/airlift/internal/problem"
 )
+
+// longestName is the most bytes that a disk allows in a file's name.
+const longestName = 255
 
 // Files maps slash-separated paths in the folder to their content.
 type Files map[string][]byte
@@ -64,7 +66,7 @@ func Check(dir string, files Files, inputs []string) error {
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(files)), ours) {
 		file := filepath.Join(dir, name)
-		if !filepath.IsLocal(name) || strings.ContainsAny(name, "\r\n") {
+		if !filepath.IsLocal(name) || strings.ContainsAny(name, "\r\n") || len(path.Base(name)) > longestName {
 			return problem.BadInput("%q can't be a file in the output folder", name).Next("Rename the input.")
 		}
 		info, err := os.Stat(file)
@@ -89,6 +91,7 @@ func Check(dir string, files Files, inputs []string) error {
 // Write makes the folder hold files. Of the other files that airlift wrote before, it removes all
 // but those for which keep is true.
 func Write(dir string, files Files, keep func(name string) bool) error {
+	removeLeftovers(dir)
 	files = maps.Clone(files)
 	for name := range files {
 		if Private(name) {
@@ -138,116 +141,26 @@ func modeOf(name string) (file, dir fs.FileMode) {
 }
 
 func unchanged(dir string, files Files) bool {
+	for name := range files {
+		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || Private(name) && info.Mode().Perm() != 0o600 {
+			return false
+		}
+	}
+	return len(Changed(dir, files)) == 0
+}
+
+// Changed lists the files that Write would add to the folder, or change in it.
+func Changed(dir string, files Files) (names []string) {
 	for name, want := range files {
-		file := filepath.Join(dir, name)
-		have, err := os.ReadFile(file)
-		if err != nil || !bytes.Equal(have, want) {
-			return false
-		}
-		if info, err := os.Stat(file); err != nil || Private(name) && info.Mode().Perm() != 0o600 {
-			return false
+		if have, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(have, want) {
+			names = append(names, name)
 		}
 	}
-	return true
+	return names
 }
 
-func writeInto(dir, name string, data []byte) error {
-	fileMode, dirMode := modeOf(name)
-	file := filepath.Join(dir, name)
-	if err := os.MkdirAll(filepath.Dir(file), dirMode); err != nil {
-		return err
-	}
-	return atomicfile.Write(file, data, fileMode)
-}
-
-// replace writes everything aside first, so that a full disk changes nothing.
-func replace(dir string, files Files, before []string) error {
-	_, statErr := os.Stat(dir)
-	stage := filepath.Join(dir, staging)
-	if err := os.RemoveAll(stage); err != nil {
-		return err
-	}
-	defer func() {
-		_ = os.RemoveAll(stage)
-		if statErr != nil {
-			_ = os.Remove(dir) // Only if it is still empty.
-		}
-	}()
-	if err := os.MkdirAll(stage, 0o755); err != nil {
-		return err
-	}
-	// In this order, a killed run leaves no secret without its .gitignore.
-	names := slices.Sorted(maps.Keys(files))
-	for _, name := range names {
-		if err := writeInto(stage, name, files[name]); err != nil {
-			return err
-		}
-	}
-	all := slices.Concat(before, names)
-	if holdsOnly(dir, all) && atomicfile.ExchangeDir(dir, stage) == nil {
-		return nil
-	}
-	// The folder is shared, a mount point or the working directory: its files change one by one.
-	if err := writeInto(dir, ledger, ledgerOf(slices.DeleteFunc(all, func(name string) bool { return name == ledger }))); err != nil {
-		return err
-	}
-	for _, name := range names {
-		if name != ledger {
-			if err := moveInto(dir, stage, name); err != nil {
-				return err
-			}
-		}
-	}
-	if err := removeStale(dir, before, files); err != nil {
-		return err
-	}
-	return moveInto(dir, stage, ledger)
-}
-
-func moveInto(dir, stage, name string) error {
-	_, dirMode := modeOf(name)
-	file := filepath.Join(dir, name)
-	if err := os.MkdirAll(filepath.Dir(file), dirMode); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(stage, name), file)
-}
-
-func removeStale(dir string, before []string, files Files) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, name := range before {
-		if _, wanted := files[name]; wanted {
-			continue
-		}
-		if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		for parent := path.Dir(name); parent != "." && root.Remove(parent) == nil; {
-			parent = path.Dir(parent)
-		}
-	}
-	return nil
-}
-
-// holdsOnly reports whether nothing in dir would be lost by replacing it with the named files.
-func holdsOnly(dir string, names []string) bool {
-	known := map[string]bool{".": true}
-	for _, name := range names {
-		for ; name != "."; name = path.Dir(name) {
-			known[name] = true
-		}
-	}
-	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case name == staging:
-			return fs.SkipDir
-		case err != nil || !known[name] || entry.Type()&fs.ModeSymlink != 0:
-			return fs.ErrExist
-		}
-		return nil
-	}) == nil
+// Foreign reports whether the folder has a file of this name that airlift didn't write.
+func Foreign(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil && !slices.Contains(owned(dir), name)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -54,12 +55,12 @@ type puller struct {
 
 // connectAsNode chooses and tests the nodes' credentials. The push login is shared only if the
 // mirror turns out to need a login.
-func (r *Run) connectAsNode(ctx context.Context, sample ref.Ref) (puller, error) {
+func (r *Run) connectAsNode(ctx context.Context, sample ref.Ref, stored auth.Access) (puller, error) {
 	own, err := r.network.MirrorTLS()
 	if err != nil {
 		return puller{}, err
 	}
-	sources := credentialSources{own: own, share: r.Config.SharePushLogin, withhold: r.Config.NoCredentials}
+	sources := credentialSources{folder: stored, own: own, share: r.Config.SharePushLogin, withhold: r.Config.NoCredentials}
 	chosen, err := sources.chooseForNodes(r.Warn)
 	if err != nil || sources.withhold {
 		return puller{Access: chosen.Access}, err
@@ -140,13 +141,24 @@ func CheckLogin(ctx context.Context, c config.Config, host string, login auth.Lo
 
 // mirrorNetwork reaches root as the run that wrote the lock was told to reach the mirror.
 func mirrorNetwork(c config.Config, mirror *lock.Mirror, root ref.Root) (*auth.Network, error) {
-	switch mirror.Transport {
+	return newNetwork(withTransport(c, mirror.Transport, root.Host()), root.Host())
+}
+
+func withTransport(c config.Config, transport lock.Transport, host string) config.Config {
+	switch transport {
 	case lock.PlainHTTP:
-		c.PlainHTTP = append(slices.Clone(c.PlainHTTP), root.Host())
+		c.PlainHTTP = append(slices.Clone(c.PlainHTTP), host)
 	case lock.HTTPSUnverified:
-		c.SkipTLSVerify = append(slices.Clone(c.SkipTLSVerify), root.Host())
+		c.SkipTLSVerify = append(slices.Clone(c.SkipTLSVerify), host)
 	}
-	return newNetwork(c, root.Host())
+	return c
+}
+
+// trustFolder returns a network that also trusts the CA that an output folder gives to nodes.
+func trustFolder(network *auth.Network, dir string) (*auth.Network, error) {
+	own, err := network.MirrorTLS()
+	own.CA = outdir.ReadCA(dir)
+	return network.AsNode(own), err
 }
 
 func newNetwork(c config.Config, mirror string) (*auth.Network, error) {

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"bytes"
 	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -11,7 +10,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/outdir"
-	"github.com/airlift/airlift/internal/atomicfile"
+	"github.com/airlift/airlift/cmd/internal/steps"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -35,39 +34,66 @@ func imagesOf(inv *inventory.Inventory, rendered *inventory.Rendered) []lock.Ima
 type folder struct {
 	lock     *lock.Lock
 	lockFile string
-	rendered *inventory.Rendered
+	inputs   []outdir.Input
+	// content is the files that the inputs put in the folder.
+	content  outdir.Files
+	warnings []problem.Warning
 	access   auth.Access
-	extra    outdir.Files
+	// synced is set if this run has checked the mirror, and served if this run is the mirror.
+	synced, served bool
 	// describedBy, if set, is the lock in lockFile. It covers the folder, and is left as it is.
 	describedBy *lock.Lock
 }
 
+// renderSettings is what a folder depends on, besides its inputs and their digests.
+type renderSettings struct {
+	naming     ref.Naming
+	secretName string
+	kept       kept
+}
+
 // render rewrites the inputs for images, which carry the digests if there are any, and makes their
 // lock. The lock has no targets yet.
-func (r *Run) render(inv *inventory.Inventory, images []lock.Image, naming ref.Naming, secretName string) (*folder, error) {
+func (r *Run) render(inv *inventory.Inventory, images []lock.Image, with renderSettings) (*folder, error) {
 	digests := map[ref.Ref]string{}
 	for _, image := range images {
 		if image.Digest != "" {
 			digests[image.Source] = image.Manifest.Digest
 		}
 	}
-	rendered, err := inv.Render(inventory.RenderOptions{Naming: naming, SecretName: secretName, Digests: digests, Pin: r.Config.Pin})
+	rendered, err := inv.Render(inventory.RenderOptions{
+		Naming: with.naming, SecretName: with.secretName, Digests: digests, Pin: r.Config.Pin,
+	})
 	if err != nil {
 		return nil, err
 	}
 	if err := checkNamespaces(rendered.SecretNamespaces); err != nil {
 		return nil, err
 	}
-	images = slices.Clone(images)
-	for i := range images {
-		images[i].Uses = rendered.Uses[images[i].Source]
+	l := &lock.Lock{Kubernetes: inv.Kubernetes, Images: slices.Clone(images), Mirror: &lock.Mirror{
+		Naming: with.naming, Transport: r.transport(), Sandbox: rendered.Sandbox, SecretName: with.secretName,
+	}}
+	for i, image := range l.Images {
+		l.Images[i].Uses = rendered.Uses[image.Source]
 	}
-	mirror := &lock.Mirror{
-		Naming: naming, Transport: r.transport(), Sandbox: rendered.Sandbox,
-		SecretName: secretName, SecretNamespaces: rendered.SecretNamespaces,
+	with.kept.addTo(l)
+	content := outdir.Files{}
+	content.Add("", with.kept.files)
+	for _, file := range rendered.Files {
+		content[file.Path] = file.Data
 	}
-	l := &lock.Lock{Kubernetes: inv.Kubernetes, Images: images, Mirror: mirror}
-	return &folder{rendered: rendered, lock: l, lockFile: r.LockFile}, nil
+	inputs := joinInputs(with.kept.inputs, inputsOf(inv, rendered.Files))
+	return &folder{lock: l, lockFile: r.LockFile, inputs: inputs, content: content, warnings: rendered.Warnings}, nil
+}
+
+// outputs lists the rewritten inputs, in the order to apply. Those that --add kept have no Data.
+func (f *folder) outputs() (outputs []inventory.Output) {
+	for _, input := range f.inputs {
+		if input.File != nil {
+			outputs = append(outputs, *input.File)
+		}
+	}
+	return outputs
 }
 
 func checkNamespaces(namespaces []string) error {
@@ -96,64 +122,96 @@ func privateFiles(dir string, l *lock.Lock, access auth.Access, add []string) (o
 	return files, &widened, nil
 }
 
-func (r *Run) files(f *folder) (outdir.Files, *lock.Lock, error) {
+// assemble returns all the folder's files, and the steps that they leave to the user.
+func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 	lockData := f.lock.Marshal()
 	files, widened, err := privateFiles(r.Dir, f.lock, f.access, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, steps.Run{}, err
 	}
-	files.Add("", f.extra)
+	files.Add("", f.content)
 	files.AddStamp(cmp.Or(f.describedBy, f.lock))
-	for _, output := range f.rendered.Files {
-		files[output.Path] = output.Data
-	}
+	files.AddRecord(f.record())
 	if name := outdir.Within(r.Dir, f.lockFile); name != "" && f.describedBy == nil {
 		files[name] = lockData
 	}
-	return files, widened, nil
+	next := steps.Run{
+		Dir: r.Dir, Kubeconfig: r.Config.Kubeconfig, Context: r.Config.Context,
+		Lock: widened, Files: f.outputs(), HasLogin: !f.access.Login.IsZero(),
+	}
+	if r.Config.Lock != "" {
+		next.LockFile = f.lockFile
+	}
+	if !outdir.Foreign(r.Dir, outdir.Instructions) { // The folder may be a project's, with a page of that name.
+		files[outdir.Instructions] = next.Instructions()
+	}
+	return files, next, nil
+}
+
+func (f *folder) record() outdir.Record {
+	record := outdir.Record{Inputs: f.inputs}
+	if f.describedBy != nil {
+		record.Secrets = &outdir.SecretUses{Name: f.lock.Mirror.SecretName, Uses: map[ref.Ref][]lock.Use{}}
+		for _, image := range f.lock.Images {
+			record.Secrets.Uses[image.Source] = image.Uses
+		}
+	}
+	return record
 }
 
 // checkFolder finds, before any copy, what would stop the folder from being written.
-func (r *Run) checkFolder(inv *inventory.Inventory, f *folder) error {
-	files, _, err := r.files(f)
+func (r *Run) checkFolder(inv *inventory.Inventory, before holdings, f *folder) error {
+	files, _, err := r.assemble(f)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(
+	err = cmp.Or(
 		outdir.Check(r.Dir, files, append(slices.Clone(inv.LocalPaths), r.ConfigFile)),
 		outdir.Writable(r.Dir),
-		outdir.Writable(filepath.Dir(f.lockFile)),
+		r.refuseLeaving(before, f),
 	)
+	if err != nil || f.describedBy != nil {
+		return err
+	}
+	return outdir.Writable(filepath.Dir(f.lockFile))
 }
 
-func (r *Run) write(f *folder, outcome *Outcome) error {
-	files, widened, err := r.files(f)
+// write changes the folder and its lock together. A lock that is kept elsewhere is on the disk
+// before the folder changes, so that a full disk changes neither.
+func (r *Run) write(before holdings, f *folder, outcome *Outcome) error {
+	files, next, err := r.assemble(f)
 	if err != nil {
 		return err
 	}
-	r.Warn(f.rendered.Warnings...)
+	r.Warn(f.warnings...)
+	warnings := r.setAside(before, f, files)
+	next.Changes = changesFrom(before, f, files, outcome)
 	lockName := outdir.Within(r.Dir, f.lockFile)
-	keep := func(name string) bool { return outdir.OfServe(name) || name == lockName }
-	if err := outdir.Write(r.Dir, files, keep); err != nil {
-		return err
+	writeFolder := func() error {
+		return outdir.Write(r.Dir, files, func(name string) bool {
+			return outdir.OfServe(name) || outdir.OfEarlier(name) || name == lockName
+		})
 	}
 	if lockName == "" && f.describedBy == nil {
-		if err := writeLock(f.lockFile, f.lock.Marshal()); err != nil {
-			return err
-		}
+		err = writeLockAfter(writeFolder, f.lockFile, f.lock.Marshal())
+	} else {
+		err = writeFolder()
 	}
-	outcome.Files, outcome.LockFile = f.rendered.Files, f.lockFile
-	outcome.Output = &Output{Dir: r.Dir, Lock: widened, Access: f.access, options: r.Options}
+	if err != nil {
+		return err
+	}
+	r.Warn(warnings...)
+	outcome.Next, outcome.LockFile = next, f.lockFile
+	outcome.Output = &Output{Dir: r.Dir, Lock: next.Lock, Access: f.access, options: r.Options}
 	return nil
 }
 
-func writeLock(file string, data []byte) error {
-	if old, err := os.ReadFile(file); err == nil && bytes.Equal(old, data) {
-		return nil
+func changesFrom(before holdings, f *folder, files outdir.Files, outcome *Outcome) steps.Changes {
+	changes := steps.Changes{Paths: outdir.Changed(before.dir, files)}
+	copied := slices.ContainsFunc(outcome.Images, func(image ImageReport) bool { return image.Copied })
+	changes.Images = copied || before.lock == nil || !bytes.Equal(before.lock.Marshal(), f.lock.Marshal())
+	if before.files[outdir.Kubeadm] != nil && before.lock != nil && len(before.lock.Kubernetes) > 0 {
+		changes.KubernetesBefore = before.lock.Kubernetes[len(before.lock.Kubernetes)-1]
 	}
-	if err := atomicfile.Write(file, data, 0o644); err != nil {
-		return problem.New(problem.Other, "can't write the lock: %v", err).
-			Next("Check the permissions and the free space, then run the command again.")
-	}
-	return nil
+	return changes
 }

@@ -16,6 +16,9 @@ import (
 // Gather reads the inputs, and reports their warnings and suspects.
 func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 	c := r.Config
+	if !c.HasInputs() && len(r.AddFolders) > 0 {
+		return &inventory.Inventory{}, nil
+	}
 	if !c.HasInputs() {
 		return nil, problem.BadInput("no input is named").
 			Next("Pass manifests (-f FILE), --kubernetes-version, --calico or --image, or write an airlift.yaml with `airlift init`.")

@@ -74,7 +74,7 @@ func TestWhatRewriteDoesWithALock(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			outcome, err := run.Rewrite(inv)
+			outcome, err := run.Rewrite(t.Context(), inv)
 			after, _ := os.ReadFile(c.file)
 			if (c.untouched || c.refusal != "") && string(after) != string(before) {
 				t.Errorf("%s has changed", c.file)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -38,7 +39,7 @@ func OpenOutput(options Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	warnings, err := outdir.CheckStamp(options.Dir, options.LockFile, l)
+	l, err = describeFolder(options, l)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +62,24 @@ func OpenOutput(options Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Warn(warnings...)
 	return &Output{Dir: options.Dir, Lock: l, Access: chosen.Access, Fresh: chosen.fresh, options: options}, nil
+}
+
+// describeFolder checks that the lock belongs to the folder, and returns it with the folder's own uses.
+func describeFolder(options Options, l *lock.Lock) (*lock.Lock, error) {
+	differs, stampErr := outdir.CheckStamp(options.Dir, options.LockFile, l)
+	record, recordErr := outdir.ReadRecord(options.Dir)
+	if err := cmp.Or(stampErr, recordErr); err != nil {
+		return nil, err
+	}
+	if differs {
+		options.Warn(problem.Warning{
+			Where: options.LockFile,
+			Why:   options.Dir + " was written with another lock, so its manifests may name images that this one lacks",
+			Fix:   "Run `airlift sync` to bring the folder up to date.",
+		})
+	}
+	return withRecordedUses(l, record), nil
 }
 
 func readMirrorLock(file string) (*lock.Lock, error) {

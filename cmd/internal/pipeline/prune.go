@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/mirror"
@@ -12,6 +11,17 @@ import (
 
 // Prune lists what only the dropped locks hold, and with apply deletes it.
 func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, apply bool) ([]mirror.Leftover, error) {
+	if apply { // A run that is writing a kept lock may be about to need what would be deleted.
+		var claims []claim
+		for _, file := range keepFiles {
+			claims = append(claims, fileClaim(file))
+		}
+		release, err := r.claim(ctx, claims...)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
 	var locks []*lock.Lock
 	for _, file := range slices.Concat(dropFiles, keepFiles) {
 		l, err := readMirrorLock(file)
@@ -30,16 +40,11 @@ func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, apply bo
 	}
 	where := locks[0].Mirror
 	network, err := mirrorNetwork(r.Config, where, where.Registry)
+	if err == nil {
+		network, err = trustFolder(network, r.Dir)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if stored, err := outdir.ReadAccess(r.Dir, where); err == nil && stored.CA != nil {
-		own, err := network.MirrorTLS()
-		if err != nil {
-			return nil, err
-		}
-		own.CA = stored.CA
-		network = network.AsNode(own)
 	}
 	client, err := r.connectToPush(ctx, network, where.Registry, where.Target(locks[0].Images[0].Source))
 	if err != nil {

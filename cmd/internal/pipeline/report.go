@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/airlift/airlift/cmd/internal/steps"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -45,9 +47,11 @@ type Outcome struct {
 	Images []ImageReport
 	// Drifted is set if the previous lock no longer describes the images.
 	Drifted bool
-	// Output is set once the output folder is written. Files are the rewritten inputs.
+	// LockOnly is set for a run that looks digests up, and copies nothing.
+	LockOnly bool
+	// Output and Next are set once the output folder is written.
 	Output *Output
-	Files  []inventory.Output
+	Next   steps.Run
 	// LockFile is the lock that describes what was written.
 	LockFile string
 }
@@ -96,10 +100,11 @@ func (r *Run) account(inv *inventory.Inventory, results []mirror.Result, previou
 	}
 	outcome := &Outcome{Images: []ImageReport{}}
 	var errs []error
+	var images []lock.Image
 	subsets := 0
 	for _, result := range results {
 		image, report := result.Image, r.describe(result, previous)
-		outcome.Images = append(outcome.Images, report)
+		images, outcome.Images = append(images, image), append(outcome.Images, report)
 		outcome.Drifted = outcome.Drifted || previous.HasDigests() && report.Status != StatusUnchanged
 		r.Warn(result.Warnings...)
 		switch {
@@ -114,7 +119,8 @@ func (r *Run) account(inv *inventory.Inventory, results []mirror.Result, previou
 		case result.Upstream != "":
 			r.Warn(problem.Warning{Where: image.Source.String(), Why: "its tag has moved to " + result.Upstream + ", and the old image is kept"})
 		}
-		if result.Err == nil && image.Digest != image.Manifest.Digest {
+		// Once the lock has the subset, the user has been told.
+		if old, _ := previous.Image(image.Source); result.Err == nil && image.Digest != image.Manifest.Digest && !slices.Equal(old.Only, image.Only) {
 			subsets++
 		}
 	}
@@ -125,8 +131,9 @@ func (r *Run) account(inv *inventory.Inventory, results []mirror.Result, previou
 		})
 	}
 	if r.shard.count == 0 {
-		for _, old := range gone(previous, imagesOf(inv, nil)) {
-			outcome.Images, outcome.Drifted = append(outcome.Images, ImageReport{Source: old.Source, Status: StatusGone, Digest: old.Digest}), true
+		for _, old := range gone(previous, images) {
+			outcome.Images = append(outcome.Images, ImageReport{Source: old.Source, Status: StatusGone, Digest: old.Digest})
+			outcome.Drifted = true
 		}
 	}
 	return outcome, errors.Join(errs...)

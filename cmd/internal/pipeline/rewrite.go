@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"path/filepath"
 	"reflect"
@@ -26,57 +27,80 @@ func (r *Run) Filter(inv *inventory.Inventory) (files []inventory.Output, err er
 			return nil, err
 		}
 	}
-	f, err := r.renderByLock(inv, previous)
+	f, err := r.renderByLock(inv, previous, kept{})
 	if err != nil {
 		return nil, err
 	}
-	r.Warn(f.rendered.Warnings...)
-	return f.rendered.Files, nil
+	r.Warn(f.warnings...)
+	return f.outputs(), nil
 }
 
 // Rewrite writes the output folder without copying, taking any digests from the lock.
-func (r *Run) Rewrite(inv *inventory.Inventory) (*Outcome, error) {
-	previous, err := r.previousLock(r.LockFile)
+func (r *Run) Rewrite(ctx context.Context, inv *inventory.Inventory) (*Outcome, error) {
+	before, release, err := r.openFolder(ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	f, err := r.renderByLock(inv, previous)
+	defer release()
+	kept, err := r.keep(inv, before)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.keepDigests(f, previous); err != nil {
+	f, err := r.renderByLock(inv, before.stored, kept)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.keepDigests(f, before.stored); err != nil {
+		return nil, err
+	}
+	if f.lockFile != r.LockFile { // The lock that lent its digests says nothing about this folder.
+		before, err = r.holdingsByLock(f.lockFile)
+	}
+	if err != nil {
 		return nil, err
 	}
 	f.access, err = r.untestedAccess(f.lock.Mirror)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkFolder(inv, f); err != nil {
+	if err := r.checkFolder(inv, before, f); err != nil {
 		return nil, err
 	}
 	outcome := &Outcome{}
-	return outcome, r.write(f, outcome)
+	return outcome, r.write(before, f, outcome)
 }
 
-func (r *Run) renderByLock(inv *inventory.Inventory, l *lock.Lock) (*folder, error) {
+func (r *Run) holdingsByLock(file string) (holdings, error) {
+	l, err := r.previousLock(file)
+	if err != nil {
+		return holdings{}, err
+	}
+	return readHoldings(r.Dir, l)
+}
+
+func (r *Run) renderByLock(inv *inventory.Inventory, l *lock.Lock, kept kept) (*folder, error) {
 	images, unknown := withDigests(imagesOf(inv, nil), l)
-	if err := r.checkLocked(images, l); err != nil {
+	f, err := r.renderUncopied(inv, images, renderSettings{r.naming, r.secretName(), kept})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkLocked(f.lock.Images, l); err != nil {
 		return nil, err
 	}
 	if r.Config.Pin && len(unknown) > 0 {
 		return nil, forEachImage(unknown, problem.BadInput("--pin needs its digest, and %s has none", r.LockFile).
 			Next("Run `airlift sync` first, or name a lock that has it with --lock."))
 	}
-	return r.renderUncopied(inv, images, r.secretName())
+	return f, nil
 }
 
 // renderUncopied renders for a mirror that wasn't asked what it holds.
-func (r *Run) renderUncopied(inv *inventory.Inventory, images []lock.Image, secretName string) (*folder, error) {
-	f, err := r.render(inv, images, r.naming, secretName)
+func (r *Run) renderUncopied(inv *inventory.Inventory, images []lock.Image, with renderSettings) (*folder, error) {
+	f, err := r.render(inv, images, with)
 	if err != nil {
 		return nil, err
 	}
-	f.lock.Mirror.Targets, err = mirror.Targets(f.lock.Images, r.naming, r.Config.Pin)
+	f.lock.Mirror.Targets, err = mirror.Targets(f.lock.Images, with.naming, r.Config.Pin)
 	return f, err
 }
 
@@ -109,10 +133,13 @@ func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 		return nil
 	}
 	_, unknown := withDigests(f.lock.Images, previous)
-	sameMirror := previous.Mirror != nil && reflect.DeepEqual(previous.Mirror.Naming, r.naming)
+	sameMirror := r.isForThisMirror(previous)
 	inFolder := outdir.Within(r.Dir, r.LockFile) != ""
 	const fix = "Run `airlift sync` to bring the lock up to date, or name another with --out or --lock."
 	switch {
+	case r.Config.Add && sameMirror && (len(unknown) > 0 || len(r.AddFolders) > 0):
+		// No digest is lost. The new images have none, so `verify` looks for them by name.
+		keepTargets(f.lock, previous)
 	case len(unknown) > 0:
 		return forEachImage(unknown, problem.BadInput("it isn't in %s, whose digests `rewrite` never discards", r.LockFile).Next(fix))
 	case !sameMirror && inFolder:
@@ -120,11 +147,10 @@ func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 			At(r.LockFile).Next(fix)
 	case !sameMirror: // The lock is for another mirror: reuse its digests, and write a new lock in the folder.
 		f.lockFile = filepath.Join(r.Dir, outdir.Lock)
-		_, err := r.previousLock(f.lockFile)
-		return err
+		return nil
 	case inFolder && len(previous.Images) == len(f.lock.Images):
 		// The uses and the secret may have changed. What is in the mirror hasn't.
-		f.lock.Mirror.Targets, f.lock.Mirror.Transport = previous.Mirror.Targets, previous.Mirror.Transport
+		keepTargets(f.lock, previous)
 	default:
 		f.describedBy = previous
 	}
@@ -137,11 +163,25 @@ func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 	return nil
 }
 
+// keepTargets takes from an earlier lock what it knows of the mirror, for the digests that both have.
+func keepTargets(l, previous *lock.Lock) {
+	l.Mirror.Transport = previous.Mirror.Transport
+	for i, target := range l.Mirror.Targets {
+		if old, known := previous.Target(target.Source); known && old.Digest == target.Digest {
+			l.Mirror.Targets[i] = old
+		}
+	}
+}
+
+func (r *Run) isForThisMirror(l *lock.Lock) bool {
+	return l != nil && l.Mirror != nil && reflect.DeepEqual(l.Mirror.Naming, r.naming)
+}
+
 // hasPinTags reports whether a lock was written with --pin.
 func hasPinTags(l *lock.Lock) bool {
-	return !slices.ContainsFunc(l.Mirror.Targets, func(target lock.Target) bool {
+	return slices.ContainsFunc(l.Mirror.Targets, func(target lock.Target) bool {
 		isPinTag := func(name ref.Ref) bool { return name.Tag == oci.PinTag(target.Digest) }
-		return target.Digest != "" && target.Source.Digest == "" && !target.Adopted && !slices.ContainsFunc(target.Names, isPinTag)
+		return target.Digest != "" && target.Source.Digest == "" && slices.ContainsFunc(target.Names, isPinTag)
 	})
 }
 

@@ -38,6 +38,8 @@ type Options struct {
 	Stdin                     io.Reader
 	// RangesFromLock matches ranges of tags against the lock, as --locked does, and not the registry.
 	RangesFromLock bool
+	// AddFolders are earlier output folders whose content --add keeps too.
+	AddFolders []string
 	// ForAnyMirror is set for a bundle, whose images have no names in the mirror that --to may name.
 	ForAnyMirror bool
 	Events
@@ -70,6 +72,12 @@ func New(options Options) (*Run, error) {
 		return nil, err
 	}
 	network, err := newNetwork(c, naming.Registry.Host())
+	if err != nil {
+		return nil, err
+	}
+	if c.Add { // The folder knows the mirror's CA, as its lock knows the mirror's name.
+		network, err = trustFolder(network, options.Dir)
+	}
 	if err != nil {
 		return nil, err
 	}

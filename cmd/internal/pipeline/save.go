@@ -31,6 +31,11 @@ func BundleLock(path string) string {
 // Save packs the inventory and its images into a bundle, and writes the bundle's lock. The
 // run must be ForAnyMirror.
 func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bundle.Saved, error) {
+	release, err := r.claim(ctx, fileClaim(r.Config.Bundle), fileClaim(r.LockFile))
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	defer release()
 	previous, err := r.previousLock(r.LockFile)
 	if err != nil {
 		return nil, bundle.Saved{}, err
@@ -64,15 +69,17 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 	if err != nil {
 		return outcome, bundle.Saved{}, err
 	}
-	saved, err := writer.Commit(ctx)
-	if err != nil {
-		return outcome, saved, err
-	}
 	outcome.LockFile = r.LockFile
 	if previous != nil && previous.Mirror != nil { // It records a mirror, and the bundle's lock doesn't.
 		outcome.LockFile = BundleLock(r.Config.Bundle)
 	}
-	return outcome, saved, writeLock(outcome.LockFile, saved.Lock)
+	var saved bundle.Saved
+	commit := func() (err error) {
+		saved, err = writer.Commit(ctx)
+		return err
+	}
+	err = writeLockAfter(commit, outcome.LockFile, writer.Lock())
+	return outcome, saved, err
 }
 
 // portableImages has each image's uses, less what depends on the mirror. Rendering here also finds

@@ -23,13 +23,15 @@ type Server struct {
 	URL string
 	// CAFile is where a generated CA was saved, or "".
 	CAFile string
+	// User is the name that must log in, or "" if anyone can pull.
+	User string
 
 	listener    net.Listener
 	registry    *serve.Registry
 	certificate *tls.Certificate
 }
 
-// Run serves until ctx ends.
+// Run serves until ctx ends and the pulls in flight have finished.
 func (s *Server) Run(ctx context.Context) error {
 	return serve.Run(ctx, s.listener, s.registry, s.certificate)
 }
@@ -40,14 +42,9 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 		return nil, problem.BadInput("this bundle is an update, and lacks the layers that are in %s", b.Needs).At(r.Config.Bundle).
 			Next("Serve a whole bundle, saved without --since.")
 	}
-	// With --no-credentials the login is still required. It only isn't written.
-	chosen, err := credentialSources{}.chooseForNodes(r.Warn)
+	s := &Server{}
+	s.listener, err = net.Listen("tcp", r.Config.Listen)
 	if err != nil {
-		return nil, err
-	}
-	access := auth.Access{Login: chosen.Login}
-	s := &Server{registry: serve.New(b, access.Login)}
-	if s.listener, err = net.Listen("tcp", r.Config.Listen); err != nil {
 		return nil, problem.BadInput("%v", err).At("--listen").Next("Give a free address of this machine, such as :5000.")
 	}
 	defer func() {
@@ -58,22 +55,51 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
+	images, _ := withDigests(imagesOf(inv, nil), b.Lock)
+	release, err := r.ClaimFolder(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	var access auth.Access
+	access.Login, err = r.serveLogin()
+	if err != nil {
+		return nil, err
+	}
+	s.registry, s.User = serve.New(b, access.Login), access.Login.Username
 	files, err := r.setUpTLS(s, &access)
 	if err != nil {
 		return nil, err
 	}
-	images, unknown := withDigests(imagesOf(inv, nil), b.Lock)
-	if len(unknown) > 0 {
-		return nil, forEachImage(unknown, problem.BadInput("the inputs name it, and %s doesn't hold it", r.Config.Bundle).
-			Next("Save the bundle again."))
+	if r.naming.Registry != "" {
+		return s, r.serveNamed(s, inv, images, access, files)
 	}
-	if r.naming.Registry == "" {
-		if err := r.serveUnnamed(s, inv, images); err != nil || len(files) == 0 {
-			return s, err
+	if err := r.serveUnnamed(s, inv, images); err != nil || len(files) == 0 {
+		return s, err
+	}
+	return s, outdir.Write(r.Dir, files, func(string) bool { return true })
+}
+
+// serveLogin returns the login to require: the environment's, or else the one that the folder gave to
+// nodes. With --no-credentials it is still required, and only isn't written.
+func (r *Run) serveLogin() (auth.Login, error) {
+	var sources credentialSources
+	previous, err := readMirrorLock(r.LockFile)
+	if err == nil {
+		sources.folder, err = outdir.ReadAccess(r.Dir, previous.Mirror)
+		if err != nil {
+			return auth.Login{}, err
 		}
-		return s, outdir.Write(r.Dir, files, func(string) bool { return true })
 	}
-	return s, r.serveNamed(s, inv, images, access, files)
+	chosen, err := sources.chooseForNodes(r.Warn)
+	if err == nil && chosen.Login.IsZero() && previous != nil && previous.Mirror.SecretName != "" {
+		r.Warn(problem.Warning{
+			Where: r.Dir,
+			Why:   "its manifests name a pull secret, but it holds no login, so anyone can now pull from this server",
+			Fix:   "Set " + pullVariables + ", and start it again.",
+		})
+	}
+	return chosen.Login, err
 }
 
 func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Image, access auth.Access, files outdir.Files) error {
@@ -81,19 +107,24 @@ func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Imag
 	if access.Login.IsZero() {
 		secretName = ""
 	}
-	f, err := r.renderUncopied(inv, images, secretName)
+	f, err := r.renderUncopied(inv, images, renderSettings{naming: r.naming, secretName: secretName})
 	if err != nil {
 		return err
 	}
 	s.add(f.lock.Images, f.lock.Mirror.Targets, r.naming)
-	f.extra, f.access.CA = files, access.CA
+	f.content.Add("", files)
+	f.access.CA, f.served = access.CA, true
 	if !r.Config.NoCredentials {
 		f.access.Login = access.Login
 	}
-	if err := r.checkFolder(inv, f); err != nil {
+	before, err := r.holdingsByLock(r.LockFile)
+	if err != nil {
 		return err
 	}
-	return r.write(f, &s.Outcome)
+	if err := r.checkFolder(inv, before, f); err != nil {
+		return err
+	}
+	return r.write(before, f, &s.Outcome)
 }
 
 // serveUnnamed gives each image its names in the host layout, which never clash, and in the path
@@ -101,7 +132,7 @@ func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Imag
 func (r *Run) serveUnnamed(s *Server, inv *inventory.Inventory, images []lock.Image) error {
 	for _, layout := range []ref.Layout{ref.LayoutHost, ref.LayoutPath} {
 		naming := ref.Naming{Registry: "serve.invalid", PullFrom: "serve.invalid", Layout: layout}
-		f, err := r.render(inv, images, naming, "")
+		f, err := r.render(inv, images, renderSettings{naming: naming})
 		if err != nil {
 			return err
 		}

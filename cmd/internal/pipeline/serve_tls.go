@@ -12,6 +12,7 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/registry/serve"
+	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // setUpTLS settles the server's TLS, adds its CA to access, and returns the files to keep.
@@ -61,14 +62,15 @@ func (r *Run) givenIdentity(names []string) (serve.Identity, error) {
 	if err == nil {
 		identity.Key, err = os.ReadFile(c.TLSKey)
 	}
-	identity.CA = auth.JoinCAs(own.CA, serve.SelfSigned(identity.Cert))
-	if err == nil {
-		if r.transport() == lock.HTTPSUnverified {
-			names = nil
-		}
-		err = identity.Check(names)
-	}
 	if err != nil {
+		return identity, problem.BadInput("can't read the certificate and its key: %v", redact.PathError(err)).
+			Next("Give the paths of PEM files with --tls-cert and --tls-key.")
+	}
+	identity.CA = auth.JoinCAs(own.CA, serve.SelfSigned(identity.Cert))
+	if r.transport() == lock.HTTPSUnverified {
+		names = nil
+	}
+	if err := identity.Check(names); err != nil {
 		return identity, problem.BadInput("nodes couldn't use this certificate: %v", err).At(c.TLSCert).
 			Next("It must be valid for the name in --to. If a private CA signed it, give that with --ca-file.")
 	}
@@ -88,8 +90,17 @@ func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
 	if kept.Check(names) == nil {
 		return kept, nil
 	}
-	if kept.CA != nil {
-		r.Warn(problem.Warning{Why: "the saved certificate doesn't fit this name, so there is a new CA", Fix: "Run `airlift node install` again on each node."})
+	const reinstall = "Nodes can't pull until you run `airlift node install` again on each, with the new folder."
+	switch {
+	case kept.CA != nil:
+		r.Warn(problem.Warning{Why: "the saved certificate is damaged, has expired or doesn't fit this name, so there is a new CA", Fix: reinstall})
+	case outdir.ReadCA(r.Dir) != nil:
+		r.Warn(problem.Warning{Why: "the folder has no saved certificate, so there is a new CA", Fix: reinstall})
+	default:
+		r.Warn(problem.Warning{
+			Why: "there is a new CA, which no node trusts yet",
+			Fix: "If nodes have pulled from here before, stop this server, and name that run's folder with --out.",
+		})
 	}
 	hostname, _ := os.Hostname()
 	addresses, _ := net.InterfaceAddrs()

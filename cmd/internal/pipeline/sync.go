@@ -6,10 +6,14 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"io"
+	"path/filepath"
 	"slices"
 
+	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -32,7 +36,7 @@ func (r *Run) OpenBundle(ctx context.Context) (*bundle.Bundle, *inventory.Invent
 	if err != nil {
 		return nil, nil, err
 	}
-	inv, err := inventory.Restore(b.Inputs.Description, b.Inputs.Files)
+	inv, err := BundleInputs(b)
 	if err != nil {
 		_ = b.Close()
 		return nil, nil, err
@@ -41,44 +45,59 @@ func (r *Run) OpenBundle(ctx context.Context) (*bundle.Bundle, *inventory.Invent
 	return b, inv, nil
 }
 
+// BundleInputs returns a bundle's inputs. It fails if they name an image that the bundle lacks.
+func BundleInputs(b *bundle.Bundle) (*inventory.Inventory, error) {
+	inv, err := inventory.Restore(b.Inputs.Description, b.Inputs.Files)
+	if err != nil {
+		return nil, err
+	}
+	_, unknown := withDigests(imagesOf(inv, nil), b.Lock)
+	lacking := problem.New(problem.Damaged, "the bundle's inputs name it, and the bundle doesn't hold it").Next("Save the bundle again.")
+	return inv, forEachImage(unknown, lacking)
+}
+
 // Load is Sync, with a bundle as the source.
 func (r *Run) Load(ctx context.Context, b *bundle.Bundle, inv *inventory.Inventory, check bool) (*Outcome, error) {
 	return r.sync(ctx, inv, b, check)
 }
 
 func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.Bundle, check bool) (*Outcome, error) {
-	previous, err := r.previousLock(r.LockFile)
+	writes := !check && r.shard.count == 0
+	before, release, err := r.openFolder(ctx, writes)
 	if err != nil {
 		return nil, err
 	}
-	draft, err := r.render(inv, imagesOf(inv, nil), r.naming, r.secretName())
+	defer release()
+	kept, err := r.keep(inv, before)
 	if err != nil {
 		return nil, err
 	}
-	r.warnOfIdleOverrides(draft.lock.Images)
-	images, writes := draft.lock.Images, !check && r.shard.count == 0
+	draft, err := r.render(inv, imagesOf(inv, nil), renderSettings{r.naming, r.secretName(), kept})
+	if err != nil {
+		return nil, err
+	}
+	images, previous := draft.lock.Images, before.stored
+	r.warnOfIdleOverrides(images)
 	if err := r.checkLocked(images, previous); err != nil {
 		return nil, err
 	}
 	if writes {
-		if err := r.checkFolder(inv, draft); err != nil {
+		draft.describedBy = r.readOnlyLock(previous)
+		if err := r.checkFolder(inv, before, draft); err != nil {
 			return nil, err
 		}
 	}
-	target, nodes, err := r.connect(ctx, images, writes)
+	target, nodes, err := r.connect(ctx, draft.lock, writes)
 	if err != nil {
 		return nil, err
 	}
-	target.DryRun, target.Earlier = check, previous
-	job := r.job(r.share(images), previous)
+	target.DryRun, target.Earlier, target.Pin = check, previous, r.Config.Pin || kept.pinned
+	job := r.job(r.share(toResolve(images)), previous)
+	job.Kept = kept.frozen
 	if from != nil {
-		if err := from.CheckParts(ctx); err != nil {
+		if err := r.readFrom(ctx, from, &job, &target); err != nil {
 			return nil, err
 		}
-		job.Source, job.FromBundle = limited{from, r.link}, true
-		job.Previous, job.Locked = from.Lock, true
-		job.Platforms, job.RefreshSignatures = nil, false
-		target.Elsewhere, target.Absent = from.Omitted, from.Absent
 	}
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, previous)) }
 	r.Start(len(job.Images))
@@ -90,7 +109,38 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 	if err != nil || !writes {
 		return outcome, err
 	}
-	return outcome, r.finish(inv, results, nodes, outcome)
+	f, err := r.renderCopied(inv, results, nodes, kept)
+	if err != nil {
+		return outcome, err
+	}
+	f.describedBy = draft.describedBy
+	return outcome, r.write(before, f, outcome)
+}
+
+// readOnlyLock returns the lock if --locked has nothing to tell it, and it lies where nothing can be written.
+func (r *Run) readOnlyLock(l *lock.Lock) *lock.Lock {
+	if r.Config.Locked && r.isForThisMirror(l) && outdir.Writable(filepath.Dir(r.LockFile)) != nil {
+		return l
+	}
+	return nil
+}
+
+// toResolve returns what the inputs say of each image, and nothing that an earlier run read.
+func toResolve(images []lock.Image) []lock.Image {
+	bare := make([]lock.Image, len(images))
+	for i, image := range images {
+		bare[i] = lock.Image{Source: image.Source, Role: image.Role, Kubernetes: image.Kubernetes, Uses: image.Uses}
+	}
+	return bare
+}
+
+// readFrom makes a bundle the job's source.
+func (r *Run) readFrom(ctx context.Context, b *bundle.Bundle, job *mirror.Job, target *mirror.Target) error {
+	job.Source, job.FromBundle = limited{b, r.link}, true
+	job.Previous, job.Locked = b.Lock, true
+	job.Platforms, job.RefreshSignatures = nil, false
+	target.Elsewhere, target.Absent = b.Omitted, b.Absent
+	return b.CheckParts(ctx)
 }
 
 // limited applies --limit-rate to a bundle.
@@ -108,16 +158,18 @@ func (l limited) Blob(ctx context.Context, name ref.Ref, blob lock.Blob) (io.Rea
 }
 
 // connect checks TLS and logins, so that a run doesn't fail late for an early reason.
-func (r *Run) connect(ctx context.Context, images []lock.Image, writes bool) (mirror.Target, puller, error) {
-	sample := r.naming.Target(images[0].Source)
+func (r *Run) connect(ctx context.Context, l *lock.Lock, writes bool) (mirror.Target, puller, error) {
+	sample := r.naming.Target(l.Images[0].Source)
 	push, err := r.connectToPush(ctx, r.network, r.naming.Registry, sample)
+	var stored auth.Access
+	if err == nil && writes && r.Config.Add {
+		stored, err = outdir.ReadAccess(r.Dir, l.Mirror)
+	}
 	var nodes puller
 	if err == nil && writes {
-		nodes, err = r.connectAsNode(ctx, sample)
+		nodes, err = r.connectAsNode(ctx, sample, stored)
 	}
-	return mirror.Target{
-		Naming: r.naming, Push: push, Pull: cmp.Or(nodes.client, push), Pin: r.Config.Pin, Repair: r.Config.Repair,
-	}, nodes, err
+	return mirror.Target{Naming: r.naming, Push: push, Pull: cmp.Or(nodes.client, push), Repair: r.Config.Repair}, nodes, err
 }
 
 // share returns this shard's images. It goes by the name in the mirror, so that an image keeps its
@@ -136,7 +188,8 @@ func (r *Run) share(images []lock.Image) []lock.Image {
 	})
 }
 
-func (r *Run) finish(inv *inventory.Inventory, results []mirror.Result, nodes puller, outcome *Outcome) error {
+// renderCopied renders for what the copier found and wrote.
+func (r *Run) renderCopied(inv *inventory.Inventory, results []mirror.Result, nodes puller, kept kept) (*folder, error) {
 	var images []lock.Image
 	var targets []lock.Target
 	for _, result := range results {
@@ -146,10 +199,10 @@ func (r *Run) finish(inv *inventory.Inventory, results []mirror.Result, nodes pu
 	if nodes.anonymous {
 		secretName = ""
 	}
-	f, err := r.render(inv, images, r.naming, secretName)
+	f, err := r.render(inv, images, renderSettings{r.naming, secretName, kept})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f.lock.Mirror.Targets, f.access = targets, nodes.Access
-	return r.write(f, outcome)
+	f.lock.Mirror.Targets, f.access, f.synced = targets, nodes.Access, true
+	return f, nil
 }

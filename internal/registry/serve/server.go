@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Run serves until ctx ends, then lets the pulls in flight finish for a while. With no certificate
-// it speaks plain HTTP.
+// Run serves until ctx ends, then lets the pulls in flight finish, however long they take.
+// With no certificate it speaks plain HTTP.
 func Run(ctx context.Context, listener net.Listener, handler http.Handler, certificate *tls.Certificate) error {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
@@ -27,10 +27,5 @@ func Run(ctx context.Context, listener net.Listener, handler http.Handler, certi
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		return server.Close()
-	}
-	return nil
+	return server.Shutdown(context.WithoutCancel(ctx))
 }

@@ -5,6 +5,7 @@ package redact
 import (
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -32,3 +33,17 @@ func URL(address string) string {
 
 // URLs returns text with each URL in it redacted as by URL.
 func URLs(text string) string { return urlInText.ReplaceAllStringFunc(text, URL) }
+
+// choosesFile matches the parts of a query with which git hosts and kustomize choose a file.
+var choosesFile = regexp.MustCompile(`^(ref|ref_type|at|raw|inline|version|timeout|submodules)(=|$)`)
+
+// StorableURL is URL for an address that must still work: it keeps the parts of the query that choose a file.
+func StorableURL(address string) string {
+	if !strings.Contains(address, "://") {
+		return address
+	}
+	withoutFragment, _, _ := strings.Cut(address, "#")
+	_, query, _ := strings.Cut(withoutFragment, "?")
+	kept := slices.DeleteFunc(strings.Split(query, "&"), func(part string) bool { return !choosesFile.MatchString(part) })
+	return strings.TrimSuffix(URL(address)+"?"+strings.Join(kept, "&"), "?")
+}

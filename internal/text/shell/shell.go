@@ -24,3 +24,11 @@ func Path(name string) string {
 	}
 	return Quote(name)
 }
+
+// KubectlPath is Path for `kubectl -f`, which reads its value as a line of CSV.
+func KubectlPath(name string) string {
+	if !strings.ContainsAny(name, `,"`) {
+		return Path(name)
+	}
+	return Quote(`"` + strings.ReplaceAll(filepath.ToSlash(name), `"`, `""`) + `"`)
+}

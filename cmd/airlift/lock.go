@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/problem"
+)
+
+func (c *call) lockCommand() *cli.Command {
+	settings := []string{
+		"to", "pull-from", "layout", "out", "lock", "pin", "secret-name", "no-pull-secret", "summary", "jobs",
+		"source-mirror", "platform", "on-tag-moved", "no-signatures", "refresh-signatures",
+	}
+	return &cli.Command{
+		Name:      "lock",
+		ArgsUsage: "[INPUT...]",
+		Category:  upkeepCommands,
+		Usage:     "look up the images' digests and write the lock, without copying",
+		Description: "It reads no layer, doesn't reach the mirror, and needs no push login. " +
+			"Review the new lock, and then `airlift sync --locked` copies exactly its digests.",
+		UsageText: "airlift lock --lock airlift.lock --summary summary.md",
+		Flags: append(c.settings(inputSettings, settings, networkSettings),
+			&cli.BoolFlag{Name: "check", Usage: "write nothing, and exit 3 if the lock would change"},
+		),
+		Before: c.readConfig,
+		Action: c.action(runLock),
+	}
+}
+
+func runLock(ctx context.Context, c *call) error {
+	if c.config.Add {
+		return problem.BadInput("`lock` takes all the inputs, and can't add to a lock").At(c.configFile).
+			Next("Remove `add`, and list every input there.")
+	}
+	c.config.Locked, c.config.Shard = false, "" // airlift.yaml sets these for sync.
+	if c.config.To == "" {
+		c.config = pipeline.InheritMirror(c.config, c.lockFile())
+	}
+	run, err := c.newRun()
+	if err := cmp.Or(err, c.checkSummary()); err != nil {
+		return err
+	}
+	inv, err := run.Gather(ctx)
+	if err != nil {
+		return c.summarize(nil, err)
+	}
+	check := c.cli.Bool("check")
+	outcome, err := run.Lock(ctx, inv, check)
+	c.printOutcome(outcome)
+	if err := c.summarize(outcome, err); err != nil {
+		return err
+	}
+	report(c, "lock", outcome.LockFile)
+	switch {
+	case !outcome.Drifted:
+		c.say("%s is up to date.", outcome.LockFile)
+	case check:
+		c.say("%s is out of date.", outcome.LockFile)
+		return exitStatus(exitWork)
+	default:
+		c.say("Wrote %s. Once it is reviewed, `airlift sync --locked` copies its digests.", outcome.LockFile)
+	}
+	return nil
+}

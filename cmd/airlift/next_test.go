@@ -1,0 +1,96 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+)
+
+const webhookManifest = `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: policies.certs.example}
+spec: {group: certs.example, scope: Cluster, names: {kind: Policy}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: webhook, namespace: certs}
+spec: {template: {spec: {containers: [{name: a, image: "redis:7"}]}}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: certs}
+webhooks:
+  - name: certs.example
+    clientConfig: {service: {name: webhook, namespace: certs}}
+    rules: [{apiGroups: [certs.example], resources: [policies]}]
+`
+
+func TestPrintedCommandsWaitForWebhooks(t *testing.T) {
+	w := newWorld(t)
+	const policy = "apiVersion: certs.example/v1\nkind: Policy\nmetadata: {name: p}\n"
+	const wait = "kubectl rollout status deployment/webhook -n certs"
+	w.write("certs.yaml", webhookManifest)
+	w.write("policy.yaml", policy)
+	// The wait comes as late as it can, since a file in between may be the pod network.
+	want := `(?s)manifests/certs.yaml\n[^\n]*manifests/app.yaml\n.*` + wait + `.*manifests/policy.yaml`
+	w.run(0, "rewrite certs.yaml app.yaml policy.yaml"+toMirror).out(want)
+	w.run(0, "save certs.yaml app.yaml policy.yaml --bundle b.tar"+viaUpstream)
+	w.run(0, "load --bundle b.tar --out loaded --to $MIRROR --ca-file ca.crt").out(want)
+
+	w.write("both.yaml", webhookManifest+"---\n"+policy)
+	w.run(0, "rewrite both.yaml --out both"+toMirror).out(`(?s)both.yaml \|\| true.*` + wait + `.*both.yaml\n`)
+	w.run(0, "rewrite certs.yaml app.yaml --out none"+toMirror).out("!rollout")
+}
+
+func TestRewriteLeavesOutNoStepThatItDidNotTake(t *testing.T) {
+	w := newWorld(t)
+	w.write("airlift.yaml", "node: true\ncluster: true\n")
+	w.run(0, "rewrite app.yaml --kubernetes-version v1.34.3"+toMirror).out("airlift node install", "kubeadm init", "airlift-out/secrets")
+}
+
+func TestOddNamesReachKubectl(t *testing.T) {
+	w := newWorld(t)
+	names := []string{`a,b "c".yaml`, strings.Repeat("n", 245) + ".yaml", strings.Repeat("é", 127)}
+	cmd := w.command("airlift", "sync --out x,y --format json"+toMirror)
+	for _, name := range names {
+		w.write(name, appManifest)
+		cmd.Args = append(cmd.Args, name)
+	}
+	report := w.finish(0, cmd).json()
+	w.run(0, "verify --dir x,y")
+	kubectl, shell := tr.Program(t, "kubectl"), tr.Program(t, "sh")
+	applied := 0
+	for _, line := range report["next"].([]any) {
+		if _, files, isApply := strings.Cut(line.(string), " -f "); isApply {
+			read := w.command(shell, "-c")
+			read.Args = append(read.Args, kubectl+" label --local a=b -o name -f "+files)
+			w.finish(0, read).out("^(deployment|secret)")
+			applied++
+		}
+	}
+	if applied != len(names)+1 {
+		t.Errorf("only %d are applied: %v", applied, report["next"])
+	}
+}
+
+func TestNextHasOnlyWhatTheRunMadeNecessary(t *testing.T) {
+	w := newInstalledWorld(t, "")
+	instructions := w.read("airlift-out/INSTALL.md")
+	const again = "sync " + fullInstall + toMirror
+	w.run(0, again).out("!Next")
+	if next := w.run(0, again+"--format json").json()["next"].([]any); len(next) != 6 {
+		t.Errorf("the JSON report has %v", next)
+	}
+	w.write("app.yaml", appManifest+"# changed\n")
+	w.run(0, again).out("apply .*app.yaml", "verify --cluster", "!kubeadm", "!node install", "!airlift-secrets")
+	w.unset("AIRLIFT_PULL_USERNAME", "AIRLIFT_PULL_PASSWORD")
+	w.run(0, again+"--share-push-login").out("node install", "airlift-secrets", "!kubeadm", "!app.yaml")
+	if w.read("airlift-out/INSTALL.md") != instructions {
+		t.Error("INSTALL.md has changed")
+	}
+
+	w.write("project/INSTALL.md", "Ours.")
+	w.run(0, again+"--share-push-login --out project")
+	w.file("project/INSTALL.md", `\AOurs.\z`)
+}

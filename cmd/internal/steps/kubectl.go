@@ -1,0 +1,48 @@
+package steps
+
+import (
+	"strings"
+
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/text/shell"
+)
+
+func (r Run) kubectl(arguments string) string { return "kubectl" + r.clusterFlags() + " " + arguments }
+
+// ApplySecrets returns the command for secrets/. With a field manager of their own, its bare
+// Namespaces strip no label when they are applied again.
+func (r Run) ApplySecrets() string {
+	return r.kubectl("apply --server-side --field-manager airlift-secrets -f " + shell.KubectlPath(r.inFolder(outdir.Secrets)))
+}
+
+// apply returns the lines that apply one manifest, after all that it has to wait for.
+func (r Run) apply(file inventory.Output) (lines []string) {
+	apply := r.kubectl("apply --server-side -f " + shell.KubectlPath(r.inFolder(file.Path)))
+	if file.Namespace != "" {
+		apply += " -n " + shell.Quote(file.Namespace)
+	}
+	if file.Unrecorded {
+		return []string{"# The run that wrote this file printed its namespace and its waits, if it has any:", "# " + apply}
+	}
+	if file.OwnCRDs {
+		lines = append(lines, "# This file uses CRDs of its own, so its first pass is partial.", apply+" || true")
+	}
+	if len(file.CRDs) > 0 {
+		wait := r.kubectl("wait --for=condition=Established")
+		for _, crd := range file.CRDs {
+			wait += " " + shell.Quote("crd/"+crd)
+		}
+		// `kubectl wait` fails at once for a CRD that an operator has yet to create.
+		lines = append(lines, "for try in $(seq 150); do "+wait+" 2>/dev/null && break; sleep 2; done")
+	}
+	for _, workload := range file.Webhooks {
+		name := shell.Quote(strings.ToLower(workload.Kind) + "/" + workload.Name)
+		lines = append(lines, r.kubectl("rollout status "+name+" -n "+shell.Quote(workload.Namespace)+" --timeout 10m"))
+	}
+	if len(file.Webhooks) > 0 {
+		// A webhook's address and CA reach the API server a moment after its pods are ready.
+		lines = append(lines, "for try in $(seq 15); do "+apply+" >/dev/null 2>&1 && break; sleep 2; done")
+	}
+	return append(lines, apply)
+}

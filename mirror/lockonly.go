@@ -1,0 +1,17 @@
+package mirror
+
+import "context"
+
+// Resolve settles each image's digest, content and signatures, as Copy would, and copies nothing.
+// It reads no layer, and no manifest of an image that Job.Previous has with the same digest.
+func Resolve(ctx context.Context, job Job) ([]Result, error) {
+	r := newRun(job, nil)
+	r.lockOnly = true
+	r.each(ctx, every, func(ctx context.Context, it *item) error {
+		if err := r.resolve(ctx, it); err != nil || it.settled {
+			return err
+		}
+		return r.discover(ctx, it, it.source, it.from)
+	})
+	return r.results(), ctx.Err()
+}
