@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/config/configfile"
@@ -29,6 +30,23 @@ type Keychain struct {
 type found struct {
 	login Login
 	err   error
+	// confirmed is when a renewal last gave the same login again.
+	confirmed time.Time
+}
+
+// Renew asks Docker's store for a host's login again, if refused is the one that it gave last. A
+// helper's token may last only an hour.
+func (k *Keychain) Renew(host string, refused Login) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if last := k.docker[host]; last.login != refused || time.Since(last.confirmed) < time.Minute {
+		return
+	}
+	renewed := found{login: refused, confirmed: time.Now()}
+	if login, err := fromDocker(host); err == nil && !login.IsZero() && login != refused {
+		renewed = found{login: login}
+	}
+	k.docker[host] = renewed
 }
 
 // Find returns the login for a repository, given as HOST or HOST/PATH, or the zero Login.

@@ -22,10 +22,12 @@ type Archive interface {
 // archive could never be finished.
 func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 	r := newRun(job, nil)
-	r.each(ctx, every, r.gather)
+	each(ctx, r.items, r.gather)
+	r.checkSizes(ctx)
 	var images []lock.Image
 	for _, it := range r.items {
 		if it.Err != nil {
+			r.updateStash()
 			return r.results(), ctx.Err()
 		}
 		images = append(images, it.Image)
@@ -34,31 +36,59 @@ func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	transfers := largestFirst(r.items, func(it *item) []lock.Blob {
-		return slices.DeleteFunc(it.Image.AllBlobs(), func(blob lock.Blob) bool { return !needed[blob.Digest] })
-	})
-	for _, t := range transfers {
-		r.OnBytes(0, t.blob.Size)
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		stream(ctx, r.Link, transfers, func(t *transfer) { r.store(ctx, archive, t) })
-	}()
+	q := &queue{link: r.Link, bring: func(ctx context.Context, it *item, t *transfer) error { return r.store(ctx, archive, it, t.blob) }}
 	for _, it := range r.items {
-		for _, t := range transfers {
-			if at := slices.Index(t.items, it); at >= 0 {
-				<-t.done
-				if it.Err == nil {
-					it.Err = t.errs[at]
-				}
-				it.Copied = true
+		for _, blob := range it.Image.AllBlobs() {
+			if !needed[blob.Digest] {
+				continue
 			}
+			t, first := q.add(it, blob)
+			if first {
+				r.OnBytes(0, blob.Size)
+			}
+			it.transfers, it.Copied = append(it.transfers, t), true
 		}
+	}
+	r.reportCosts(ctx)
+	q.start(ctx)
+	for _, it := range r.items {
+		it.Err = it.waitFor(it.transfers)
 		r.report(it)
 	}
-	<-done
+	q.working.Wait()
+	r.updateStash()
 	return r.results(), ctx.Err()
+}
+
+// Sizes up to this are taken on trust until the blob is read.
+const trustedSize = 1 << 30
+
+// checkSizes asks the source about each size that is huge, or that another image or the last lock
+// states otherwise. An archive is laid out by those sizes, and may not read the blob at all.
+func (r *run) checkSizes(ctx context.Context) {
+	source, ok := r.Source.(Upstreams)
+	if !ok {
+		return
+	}
+	sizes, disputed := map[string]int64{}, map[string]bool{}
+	images := slices.Collect(maps.Values(r.previous))
+	for _, it := range r.items {
+		images = append(images, it.Image)
+	}
+	for _, image := range images {
+		for _, blob := range image.AllBlobs() {
+			if size, known := sizes[blob.Digest]; known && size != blob.Size || blob.Size > trustedSize {
+				disputed[blob.Digest] = true
+			}
+			sizes[blob.Digest] = blob.Size
+		}
+	}
+	each(ctx, r.items, func(ctx context.Context, it *item) error {
+		doubtful := slices.DeleteFunc(it.Image.AllBlobs(), func(blob lock.Blob) bool { return !disputed[blob.Digest] })
+		return inParallel(doubtful, func(_ int, blob lock.Blob) error {
+			return source.Client.CheckSize(ctx, source.locate(it.from), blob)
+		})
+	})
 }
 
 // gather resolves an image, and reads all of its manifests into the cache.
@@ -74,24 +104,18 @@ func (r *run) gather(ctx context.Context, it *item) error {
 	return nil
 }
 
-func (r *run) store(ctx context.Context, archive Archive, t *transfer) {
-	meter, stored := &meter{report: r.OnBytes}, false
-	t.forEach(func(it *item) error {
-		if stored {
-			return nil
+func (r *run) store(ctx context.Context, archive Archive, it *item, blob lock.Blob) error {
+	meter := &meter{report: r.OnBytes}
+	err := oci.Refetch(it.from.Registry, maxFetches, func() error {
+		body, err := meter.watch(r.openBlob(ctx, it, blob))
+		if err != nil {
+			return err
 		}
-		err := oci.Refetch(it.from.Registry, maxFetches, func() error {
-			body, err := meter.watch(r.openBlob(ctx, it, t.blob))
-			if err != nil {
-				return err
-			}
-			defer body.Close()
-			return archive.Put(t.blob, body)
-		})
-		stored = err == nil
-		if stored {
-			it.locked(func() { it.Bytes += t.blob.Size })
-		}
-		return err
+		defer body.Close()
+		return archive.Put(blob, body)
 	})
+	if err == nil {
+		it.locked(func() { it.Bytes += blob.Size })
+	}
+	return err
 }

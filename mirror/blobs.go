@@ -1,15 +1,11 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -20,43 +16,41 @@ import (
 // blobs puts each blob of a run into every repository that needs it, reading it from a source once.
 type blobs struct {
 	*run
+	queue *queue
 	spool *spool
 	// elsewhere lists, by digest, other repositories of the mirror that may hold a blob.
 	elsewhere map[string][]ref.Ref
-	// heads has the answers from before the run's own uploads.
-	heads once[ref.Ref, bool]
+	// heads has the answers from before the run's own writes, and placed the outcome of those.
+	heads  once[blobAt, bool]
+	placed untilDone[blobAt]
+	// hashed has a repair's verdicts. A registry stores one copy of a blob for all its repositories.
+	hashed once[lock.Blob, bool]
+	// firstLook has the first new image that needed a blob.
+	firstLook once[lock.Blob, *item]
+	traced    untilDone[ref.Ref]
 
-	mu     sync.Mutex
-	states map[string]*blobState
-	waits  map[*item][]*transfer
+	mu sync.Mutex
+	// holders has the first repository that was found with a blob, or was given it.
+	holders map[lock.Blob]ref.Ref
+	held    map[blobAt]bool
 }
 
-// blobState is locked while the blob is being placed.
-type blobState struct {
-	sync.Mutex
-	// placed lists the repositories that this run has put it in.
-	placed  []ref.Ref
-	counted bool
+type blobAt struct {
+	path string
+	blob lock.Blob
 }
 
 func newBlobs(r *run) *blobs {
-	return &blobs{
+	b := &blobs{
 		run: r, spool: &spool{dir: r.TempDir},
-		elsewhere: map[string][]ref.Ref{}, states: map[string]*blobState{}, waits: map[*item][]*transfer{},
+		elsewhere: map[string][]ref.Ref{}, holders: map[lock.Blob]ref.Ref{}, held: map[blobAt]bool{},
 	}
+	b.queue = &queue{link: r.Link, bring: b.bring, arrived: b.spread}
+	b.hint()
+	return b
 }
 
-func (b *blobs) state(digest string) *blobState {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.states[digest] == nil {
-		b.states[digest] = &blobState{}
-	}
-	return b.states[digest]
-}
-
-// hint notes where else the mirror may have blobs: under the images that are up to date, and those
-// that an earlier run copied.
+// hint notes where else the mirror may have blobs: under the images that an earlier run copied.
 func (b *blobs) hint() {
 	add := func(digest string, source ref.Ref) {
 		if repo := b.target.Naming.Target(source).WithTag(""); !slices.Contains(b.elsewhere[digest], repo) {
@@ -68,13 +62,7 @@ func (b *blobs) hint() {
 			add(digest, source)
 		}
 	}
-	var images []lock.Image
-	for _, it := range b.items {
-		if it.Err == nil && !it.needsBlobs() {
-			images = append(images, it.Image)
-		}
-	}
-	for _, image := range slices.AppendSeq(images, maps.Values(b.previous)) {
+	for _, image := range b.previous {
 		for _, blob := range image.Blobs {
 			if len(b.elsewhere[blob.Digest]) < maxHints {
 				add(blob.Digest, image.Source)
@@ -86,138 +74,189 @@ func (b *blobs) hint() {
 // A base layer may be under a thousand images, and if the first few lack it, so do the rest.
 const maxHints = 3
 
+func (b *blobs) noteHeld(repo ref.Ref, blob lock.Blob) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held[blobAt{repo.Path, blob}] = true
+	if _, known := b.holders[blob]; !known {
+		b.holders[blob] = repo
+	}
+}
+
+func (b *blobs) holder(blob lock.Blob) (ref.Ref, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	repo, known := b.holders[blob]
+	return repo, known
+}
+
+func (b *blobs) knownIn(repo ref.Ref, blob lock.Blob) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.held[blobAt{repo.Path, blob}]
+}
+
+// has asks the mirror, once, whether a repository has the blob.
 func (b *blobs) has(ctx context.Context, repo ref.Ref, blob lock.Blob) (bool, error) {
-	return b.heads.do(repo.WithDigest(blob.Digest), func() (bool, error) {
+	if b.knownIn(repo, blob) {
+		return true, nil
+	}
+	return b.heads.do(blobAt{repo.Path, blob}, func() (has bool, err error) {
 		if b.target.Repair {
-			return b.sound(ctx, repo, blob)
+			has, err = b.sound(ctx, repo, blob)
+		} else {
+			has, err = b.target.Push.HasBlob(ctx, repo, blob)
 		}
-		has, err := b.target.Push.HasBlob(ctx, repo, blob)
 		if problem.Is(err, problem.LoginRefused) || problem.Is(err, problem.Refused) {
 			return false, nil // The upload's answer has a body, and says more.
+		}
+		if has {
+			b.noteHeld(repo, blob)
 		}
 		return has, err
 	})
 }
 
-// holder returns a repository of the mirror that had the blob before this run.
-func (b *blobs) holder(ctx context.Context, blob lock.Blob, repos []ref.Ref) (ref.Ref, bool, error) {
+// locate returns a repository of the mirror that has the blob. It tries repos, and then the hints.
+func (b *blobs) locate(ctx context.Context, blob lock.Blob, repos []ref.Ref) (ref.Ref, bool, error) {
 	for _, repo := range slices.Concat(repos, b.elsewhere[blob.Digest]) {
-		if has, err := b.has(ctx, repo, blob); has || err != nil {
-			return repo, has, err
+		if _, known := b.holder(blob); known {
+			break
+		}
+		if _, err := b.has(ctx, repo, blob); err != nil {
+			return ref.Ref{}, false, err
 		}
 	}
-	return ref.Ref{}, false, nil
+	repo, known := b.holder(blob)
+	return repo, known, nil
 }
 
-func (b *blobs) repositories(items []*item) []ref.Ref {
-	var repos []ref.Ref
-	for _, it := range items {
-		repos = append(repos, it.repos...)
-	}
-	slices.SortFunc(repos, ref.Compare)
-	return slices.Compact(repos)
-}
-
-// plan returns the images' blobs. It asks the mirror what it has, so that the total is known
-// before the first byte.
-func (b *blobs) plan(ctx context.Context, items []*item) []*transfer {
-	transfers := largestFirst(items, func(it *item) []lock.Blob { return it.Image.Blobs })
-	var group errgroup.Group
-	group.SetLimit(imagesAtOnce)
-	for _, t := range transfers {
-		for _, it := range t.items {
-			b.waits[it] = append(b.waits[it], t)
+// order queues those of an image's blobs that the mirror has nowhere, and returns their transfers.
+func (b *blobs) order(ctx context.Context, it *item, wanted []lock.Blob) ([]*transfer, error) {
+	missing := make([]bool, len(wanted))
+	err := inParallel(wanted, func(i int, blob lock.Blob) error {
+		repos := it.repos
+		if it.unmirrored {
+			// One look is enough for a base under many new images.
+			first, _ := b.firstLook.do(blob, func() (*item, error) { return it, nil })
+			repos = first.repos
 		}
-		group.Go(func() error {
-			if _, held, err := b.holder(ctx, t.blob, b.repositories(t.items)); !held && err == nil {
-				b.state(t.blob.Digest).counted = true
-				b.OnBytes(0, t.blob.Size)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return transfers
-}
-
-// transfer places the blobs in order, as streams come free.
-func (b *blobs) transfer(ctx context.Context, transfers []*transfer) {
-	stream(ctx, b.Link, transfers, func(t *transfer) {
-		peers := b.repositories(t.items)
-		t.forEach(func(it *item) error { return b.place(ctx, it, t.blob, peers) })
+		_, held, err := b.locate(ctx, blob, repos)
+		missing[i] = !held
+		return err
 	})
-}
-
-// wait returns once all of an image's own blobs are in place.
-func (b *blobs) wait(it *item) (err error) {
-	for _, t := range b.waits[it] {
-		<-t.done
-		err = cmp.Or(err, t.errs[slices.Index(t.items, it)])
+	if err != nil {
+		return nil, err
 	}
-	return err
-}
-
-// place puts a blob into each of the image's repositories. peers are others that may have it. The
-// caller holds a stream.
-func (b *blobs) place(ctx context.Context, it *item, blob lock.Blob, peers []ref.Ref) error {
-	state := b.state(blob.Digest)
-	state.Lock()
-	defer state.Unlock()
-	for _, repo := range it.repos {
-		if has, err := b.has(ctx, repo, blob); err != nil {
-			return err
-		} else if has || slices.Contains(state.placed, repo) {
+	var transfers []*transfer
+	for i, blob := range wanted {
+		if !missing[i] {
 			continue
 		}
-		var from ref.Ref
-		held := len(state.placed) > 0
-		if held {
-			from = state.placed[0]
-		} else {
-			var err error
-			from, held, err = b.holder(ctx, blob, peers)
-			if err != nil {
-				return err
-			}
-		}
-		if !held && !state.counted {
-			state.counted = true
+		t, first := b.queue.add(it, blob)
+		if first {
 			b.OnBytes(0, blob.Size)
 		}
-		if !b.target.DryRun {
-			if err := b.write(ctx, it, repo, blob, from, held); err != nil {
-				return err
-			}
-		}
-		if !held {
-			it.locked(func() { it.Bytes += blob.Size })
-		}
-		state.placed = append(state.placed, repo)
+		transfers = append(transfers, t)
 	}
+	return transfers, nil
+}
+
+// bring copies a blob from an image's source into its repository.
+func (b *blobs) bring(ctx context.Context, it *item, t *transfer) error {
+	// A run that was cut short gave it to the first image that needs it.
+	_, held, err := b.locate(ctx, t.blob, it.repos)
+	if held {
+		b.OnBytes(0, -t.blob.Size)
+	}
+	if held || err != nil {
+		return err
+	}
+	if b.target.DryRun {
+		b.trace(ctx, it, t.blob)
+	} else {
+		meter := &meter{report: b.OnBytes}
+		open := func() (io.ReadCloser, error) { return meter.watch(b.openBlob(ctx, it, t.blob)) }
+		if err := b.upload(ctx, it.repos[0], t.blob, it.from, open); err != nil {
+			return err
+		}
+		if err := b.confirm(ctx, it.repos[0], t.blob, b.target.Repair); err != nil {
+			return err
+		}
+	}
+	b.noteHeld(it.repos[0], t.blob)
+	it.locked(func() { it.Bytes += t.blob.Size })
 	return nil
 }
 
-func (b *blobs) write(ctx context.Context, it *item, repo ref.Ref, blob lock.Blob, from ref.Ref, held bool) error {
-	mirror := b.target.Push
-	var err error
-	switch {
-	case !held:
-		meter := &meter{report: b.OnBytes}
-		err = b.upload(ctx, repo, blob, it.from, func() (io.ReadCloser, error) { return meter.watch(b.openBlob(ctx, it, blob)) })
-	case !mirror.Mount(ctx, repo, blob, from):
-		// The mirror's own copy is nearer than the source's.
-		err = b.upload(ctx, repo, blob, from, func() (io.ReadCloser, error) { return mirror.Blob(ctx, from, blob) })
+// trace has a dry run reach the hosts that serve a repository's blobs, so that it can list them.
+func (b *blobs) trace(ctx context.Context, it *item, blob lock.Blob) {
+	source, ok := it.source.(Upstreams)
+	if !ok {
+		return
 	}
-	if err != nil {
+	_ = b.traced.do(it.from.WithTag(""), func() error {
+		err := source.Client.Trace(ctx, source.locate(it.from), blob)
+		if err != nil && ctx.Err() == nil {
+			p := problem.From(err)
+			it.warn(problem.Warning{Where: it.from.String(), Why: "its layers can't be read: " + p.Why, Fix: p.Fix})
+		}
+		return nil
+	})
+}
+
+// spread mounts a blob that has just arrived wherever it is awaited. An image whose mount fails tries again itself.
+func (b *blobs) spread(ctx context.Context, t *transfer) {
+	_ = inParallel(b.queue.itemsOf(t), func(_ int, it *item) error { return b.place(ctx, it, t.blob) })
+}
+
+// place puts a blob that the mirror has somewhere into each of the image's repositories.
+func (b *blobs) place(ctx context.Context, it *item, blob lock.Blob) error {
+	return inParallel(it.repos, func(_ int, repo ref.Ref) error {
+		if b.target.DryRun || b.knownIn(repo, blob) {
+			return nil
+		}
+		return b.placed.do(blobAt{repo.Path, blob}, func() error { return b.mount(ctx, it, repo, blob) })
+	})
+}
+
+func (b *blobs) mount(ctx context.Context, it *item, repo ref.Ref, blob lock.Blob) error {
+	if !it.unmirrored {
+		if has, err := b.has(ctx, repo, blob); has || err != nil {
+			return err
+		}
+	}
+	mirror := b.target.Push
+	from, _ := b.holder(blob)
+	if mirror.Mount(ctx, repo, blob, from) {
+		return b.confirm(ctx, repo, blob, false)
+	}
+	if has, err := b.has(ctx, repo, blob); has || err != nil {
 		return err
 	}
+	slots := b.Link.Lane(blob.Size)
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer slots.Release(1)
+	// The mirror's own copy is nearer than the source's.
+	if err := b.upload(ctx, repo, blob, from, func() (io.ReadCloser, error) { return mirror.Blob(ctx, from, blob) }); err != nil {
+		return err
+	}
+	return b.confirm(ctx, repo, blob, b.target.Repair)
+}
+
+// confirm asks for a blob that was just written, and with hash also reads it.
+func (b *blobs) confirm(ctx context.Context, repo ref.Ref, blob lock.Blob, hash bool) error {
+	mirror := b.target.Push
 	var whole bool
+	var err error
 	mirror.Settle(ctx, func() bool {
 		whole, err = mirror.HasBlob(ctx, repo, blob)
 		return whole || err != nil
 	})
-	if whole && b.target.Repair {
-		whole, err = b.sound(ctx, repo, blob)
+	if whole && hash {
+		whole, err = mirror.CheckBlob(ctx, repo, blob) == nil, ctx.Err()
 	}
 	if whole || err != nil {
 		return err

@@ -25,18 +25,19 @@ const (
 type cache struct {
 	mu         sync.Mutex
 	manifests  map[string]oci.Manifest
-	configs    map[string][]byte
+	configs    map[lock.Blob][]byte
 	configSize int
 	// inMirror is keyed by a repository of the mirror with a digest, and has the known answers.
 	inMirror map[ref.Ref]bool
-	fetches  once[ref.Ref, oci.Manifest]
+	// lookups ask the mirror, and fetches the source.
+	lookups, fetches once[ref.Ref, oci.Manifest]
 }
 
 func (c *cache) locked(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.manifests == nil {
-		c.manifests, c.configs, c.inMirror = map[string]oci.Manifest{}, map[string][]byte{}, map[ref.Ref]bool{}
+		c.manifests, c.configs, c.inMirror = map[string]oci.Manifest{}, map[lock.Blob][]byte{}, map[ref.Ref]bool{}
 	}
 	f()
 }
@@ -51,23 +52,36 @@ func (r *run) manifest(ctx context.Context, it *item, digest string) (oci.Manife
 	if cached {
 		return m, nil
 	}
-	return r.cache.fetches.do(it.from.WithDigest(digest), func() (m oci.Manifest, err error) {
-		if r.target != nil && !it.Target.Adopted {
-			name := it.home.WithDigest(digest)
-			m, err = r.target.Push.Manifest(ctx, name)
-			if err == nil || problem.Is(err, problem.NotFound) || errors.Is(err, oci.ErrCorrupt) {
-				r.cache.locked(func() { r.cache.inMirror[name] = err == nil })
-			}
-		}
-		if m.Body == nil {
-			m, err = it.source.Manifest(ctx, it.from.WithDigest(digest))
-			if err != nil {
-				return m, err
-			}
-		}
+	var err error
+	if r.target != nil && !it.Target.Adopted && !it.unmirrored {
+		m, _ = r.fromMirror(ctx, it.home.WithDigest(digest))
+	}
+	if m.Body == nil {
+		m, err = r.fromSource(ctx, it, digest)
+	}
+	if err == nil {
 		r.cache.keep(m)
-		return m, nil
+	}
+	return m, err
+}
+
+func (r *run) fromMirror(ctx context.Context, name ref.Ref) (oci.Manifest, error) {
+	return r.cache.lookups.do(name, func() (oci.Manifest, error) {
+		m, err := r.target.Push.Manifest(ctx, name)
+		if err == nil || problem.Is(err, problem.NotFound) || errors.Is(err, oci.ErrCorrupt) {
+			r.cache.locked(func() { r.cache.inMirror[name] = err == nil })
+		}
+		return m, err
 	})
+}
+
+func (r *run) fromSource(ctx context.Context, it *item, digest string) (oci.Manifest, error) {
+	if m, ok := r.stashed(digest); ok {
+		return m, nil
+	}
+	r.takeTurn(ctx, it)
+	name := it.from.WithDigest(digest)
+	return r.cache.fetches.do(name, func() (oci.Manifest, error) { return it.source.Manifest(ctx, name) })
 }
 
 func (r *run) walk(ctx context.Context, it *item, root oci.Manifest) (lock.Content, error) {
@@ -97,8 +111,8 @@ func (r *run) platform(ctx context.Context, it *item, config lock.Blob) (string,
 		return "", nil
 	}
 	var data []byte
-	r.cache.locked(func() { data = r.cache.configs[config.Digest] })
-	if data == nil && r.target != nil {
+	r.cache.locked(func() { data = r.cache.configs[config] })
+	if data == nil && r.target != nil && !it.unmirrored {
 		data, _ = readAll(r.target.Push.Blob(ctx, it.home, config))
 	}
 	if data == nil {
@@ -111,8 +125,8 @@ func (r *run) platform(ctx context.Context, it *item, config lock.Blob) (string,
 		}
 	}
 	r.cache.locked(func() {
-		if r.cache.configs[config.Digest] == nil && r.cache.configSize+len(data) <= maxConfigCache {
-			r.cache.configs[config.Digest], r.cache.configSize = data, r.cache.configSize+len(data)
+		if r.cache.configs[config] == nil && r.cache.configSize+len(data) <= maxConfigCache {
+			r.cache.configs[config], r.cache.configSize = data, r.cache.configSize+len(data)
 		}
 	})
 	var platform v1.Platform
@@ -135,7 +149,7 @@ func readAll(body io.ReadCloser, err error) ([]byte, error) {
 // openBlob opens one of the item's blobs at its source.
 func (r *run) openBlob(ctx context.Context, it *item, blob lock.Blob) (io.ReadCloser, error) {
 	var data []byte
-	r.cache.locked(func() { data = r.cache.configs[blob.Digest] })
+	r.cache.locked(func() { data = r.cache.configs[blob] })
 	if data != nil {
 		return io.NopCloser(bytes.NewReader(data)), nil
 	}

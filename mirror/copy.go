@@ -1,17 +1,17 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"strings"
 	"sync"
+	"time"
 
-	"github.com/airlift/airlift/internal/lock"
-	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/registry/oci"
 )
+
+// headStart is how long the copying waits for all images to be planned, so that it can say what the
+// run costs, and begin with the largest blobs. A slow source holds up the others no longer than this.
+const headStart = 5 * time.Second
 
 // Copy brings the mirror up to date. One image's failure is in its Result, and doesn't stop the
 // others. The error is for what stops the whole run before anything is written.
@@ -19,41 +19,35 @@ func Copy(ctx context.Context, job Job, target Target) ([]Result, error) {
 	if target.Absent != nil { // A caller may name a bundle by Absent alone.
 		job.FromBundle = true
 	}
-	c := &copier{run: newRun(job, &target)}
+	c := &copier{
+		run: newRun(job, &target), named: make(chan struct{}), begun: make(chan struct{}),
+		planning: newStage(), discovering: newStage(), publishing: newStage(),
+	}
 	c.blobs = newBlobs(c.run)
-	if err := c.plan(ctx); err != nil {
-		return nil, err
-	}
-	c.blobs.hint()
-	if err := c.checkAbsent(ctx); err != nil {
-		return nil, err
-	}
-	var pending []*item
+	c.markRivals()
+	work, abandon := context.WithCancel(ctx)
+	defer abandon()
+	var images sync.WaitGroup
+	c.planned.Add(len(c.items))
 	for _, it := range c.items {
-		if it.Err == nil && it.needsBlobs() {
-			pending = append(pending, it)
-		}
+		images.Go(func() { c.copyImage(work, it) })
 	}
-	var group sync.WaitGroup
-	transfers := c.blobs.plan(ctx, pending)
-	group.Go(func() { c.blobs.transfer(ctx, transfers) })
-	// Signatures are looked for while the layers flow, so they add nothing to a cold copy's time.
-	c.each(ctx, every, c.findReferrers)
-	slots := make(chan struct{}, imagesAtOnce)
-	for _, it := range c.items {
-		group.Go(func() {
-			if it.Err == nil {
-				it.Err = c.blobs.wait(it)
-			}
-			slots <- struct{}{}
-			defer func() { <-slots }()
-			if it.Err == nil {
-				it.Err = c.publish(ctx, it)
-			}
-			c.report(it)
-		})
+	allPlanned := make(chan struct{})
+	go func() {
+		c.planned.Wait()
+		close(allPlanned)
+	}()
+	c.refusal = c.awaitPlans(work, allPlanned)
+	if c.refusal != nil {
+		abandon()
+		close(c.begun)
+		images.Wait()
+		return nil, c.refusal
 	}
-	group.Wait()
+	c.begin(work, allPlanned)
+	images.Wait()
+	c.blobs.queue.working.Wait()
+	c.updateStash()
 	return c.results(), ctx.Err()
 }
 
@@ -61,153 +55,70 @@ func Copy(ctx context.Context, job Job, target Target) ([]Result, error) {
 type copier struct {
 	*run
 	blobs *blobs
-	puts  once[ref.Ref, struct{}]
-	// listing guards the fallback tags, which are read, changed and written.
-	listing sync.Mutex
+
+	// named is closed once the rivals have their names, and begun once writing may begin, unless refusal is set.
+	named, begun chan struct{}
+	refusal      error
+	planned      sync.WaitGroup
+	// Each image goes through these at its own pace.
+	planning, discovering, publishing stage
+
+	// puts holds the writes of a name, and trees those of a digest with all below it.
+	puts, trees untilDone[ref.Ref]
+	children    once[ref.Ref, struct{}]
+	// listings guards each fallback tag, which is read, changed and written.
+	listings once[ref.Ref, *sync.Mutex]
 }
 
-// plan settles every image's digest and names, and which of those names need work.
-func (c *copier) plan(ctx context.Context) error {
-	c.each(ctx, func(it *item) bool { return !it.Target.Adopted }, c.resolve)
-	c.each(ctx, func(it *item) bool { return it.Target.Adopted }, c.adopt)
-	var resolved []*item
-	var images []lock.Image
-	for _, it := range c.items {
-		if it.Err == nil {
-			resolved, images = append(resolved, it), append(images, it.Image)
-		}
+func (c *copier) copyImage(ctx context.Context, it *item) {
+	if it.rival {
+		<-c.named
 	}
-	targets, err := Targets(images, c.target.Naming, c.target.Pin)
+	c.planning.run(ctx, it, c.plan)
+	c.planned.Done()
+	<-c.begun
+	if c.refusal != nil {
+		return
+	}
+	// Signatures are looked for while the layers flow, so they add nothing to a cold copy's time.
+	c.discovering.run(ctx, it, c.findReferrers)
+	it.Err = cmp.Or(it.Err, it.waitFor(it.transfers))
+	c.publishing.run(ctx, it, c.publish)
+	c.report(it)
+}
+
+// awaitPlans returns once writing may begin, or with the reason why the whole run is refused.
+func (c *copier) awaitPlans(ctx context.Context, allPlanned <-chan struct{}) error {
+	impatient := time.After(headStart)
+	err := c.nameRivals(ctx)
+	close(c.named)
 	if err != nil {
 		return err
 	}
-	for i, it := range resolved {
-		it.Target = targets[i]
+	if c.target.Absent != nil {
+		<-allPlanned
+		return cmp.Or(ctx.Err(), c.checkAbsent(ctx))
 	}
-	c.each(ctx, every, c.compare)
+	select {
+	case <-allPlanned:
+	case <-impatient:
+	}
 	return ctx.Err()
 }
 
-// adopt resolves a reference that is already under the mirror's root. Where this run is about to
-// put an image there, the reference means that image.
-func (c *copier) adopt(ctx context.Context, it *item) error {
-	for _, other := range c.items {
-		if other.Target.Adopted || other.Err != nil {
-			continue
-		}
-		byDigest := it.home.Digest == other.Image.Manifest.Digest
-		byTag := it.home.Digest == "" && other.Image.Source.Digest == "" && it.home.Tag == other.Image.Source.Tag
-		if (byDigest || byTag) && slices.Contains(other.repos, it.home.WithTag("")) {
-			it.reuse(other.Image)
-			it.Image.Referrers, it.from, it.source, it.settled = nil, other.from, other.source, true
-			it.Was = c.previous[it.Image.Source].Digest
-			return nil
-		}
+// begin starts the copying, and reports the costs as early as they are known.
+func (c *copier) begin(ctx context.Context, allPlanned <-chan struct{}) {
+	start := func() {
+		c.blobs.queue.start(ctx)
+		close(c.begun)
 	}
-	if err := c.resolve(ctx, it); err != nil {
-		return err
+	select {
+	case <-allPlanned:
+		c.reportCosts(ctx)
+		start()
+	default:
+		start()
+		<-allPlanned
+		c.reportCosts(ctx)
 	}
-	it.tagged, it.tagKnown = it.Image.Digest, c.target.Pull == c.target.Push
-	if len(it.Image.Platforms) > 0 && !it.kept {
-		if err := oci.RequirePlatforms(c.Platforms, it.Image.Platforms); err != nil {
-			return err
-		}
-	}
-	for _, blob := range it.Image.Blobs {
-		if has, err := c.blobs.has(ctx, it.repos[0], blob); err != nil {
-			return err
-		} else if !has && !it.foreign[blob.Digest] {
-			return problem.New(problem.Damaged, "it is named in the mirror already, but the mirror lacks its blob %s", blob.Digest).
-				Next("Run `airlift sync --repair` on the original manifests, which name the image's source.")
-		}
-	}
-	return nil
-}
-
-// compare finds the image's names that don't point at it yet.
-func (c *copier) compare(ctx context.Context, it *item) error {
-	var names []ref.Ref
-	for _, name := range it.Target.Names {
-		digest := it.tagged
-		if !it.tagKnown || name != it.home {
-			var err error
-			digest, err = c.lookUp(ctx, name)
-			if err != nil {
-				return err
-			}
-		}
-		if digest != it.Target.Digest {
-			// A pinned reference mustn't move a tag that others may pull by.
-			if source := it.Image.Source; digest != "" && source.Digest != "" && name.Tag == source.Tag {
-				continue
-			}
-			if digest != "" {
-				if err := c.checkOverwrite(ctx, it, name, digest); err != nil {
-					return err
-				}
-			}
-			it.stale = append(it.stale, name)
-		}
-		names = append(names, name)
-	}
-	it.Target.Names = names
-	if c.target.Repair || len(it.stale) == 0 {
-		return c.inspect(ctx, it)
-	}
-	return nil
-}
-
-func (it *item) needsBlobs() bool { return len(it.stale) > 0 || it.damaged }
-
-// findReferrers also decides whether signatures alone are work.
-func (c *copier) findReferrers(ctx context.Context, it *item) error {
-	if it.kept {
-		return nil
-	}
-	if it.needsBlobs() && c.NoSignatures {
-		it.Image.Referrers, it.Image.ReferrersSkipped = nil, true
-	}
-	// What the lock remembers may have been replaced since, so an image that is copied anew is asked anew.
-	if it.settled && (!it.needsBlobs() || c.Locked || c.NoSignatures || it.Target.Adopted) {
-		return nil
-	}
-	// With no lock to say, the mirror's own are the image's: they were pushed before its tag.
-	if !it.needsBlobs() && !c.RefreshSignatures && c.previous[it.Image.Source].Digest != it.Image.Digest && !c.target.Repair {
-		if err := c.discover(ctx, it, c.target.Push, it.home); err != nil {
-			return err
-		}
-		return c.inspectReferrers(ctx, it)
-	}
-	if err := c.discover(ctx, it, it.source, it.from); err != nil || it.needsBlobs() {
-		return err
-	}
-	return c.inspectReferrers(ctx, it)
-}
-
-// checkAbsent makes sure that the mirror has each needed blob that the source lacks.
-func (c *copier) checkAbsent(ctx context.Context) error {
-	if c.target.Absent == nil {
-		return nil
-	}
-	var mu sync.Mutex
-	var missing []error
-	c.each(ctx, (*item).needsBlobs, func(ctx context.Context, it *item) error {
-		for _, blob := range it.Image.AllBlobs() {
-			absent := c.target.Absent(blob)
-			if absent == nil {
-				continue
-			}
-			if _, held, err := c.blobs.holder(ctx, blob, it.repos); err != nil {
-				return err
-			} else if !held {
-				mu.Lock()
-				defer mu.Unlock()
-				missing = append(missing, problem.From(absent).About(it.Image.Source.String()))
-				return nil
-			}
-		}
-		return nil
-	})
-	slices.SortFunc(missing, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
-	return errors.Join(missing...)
 }

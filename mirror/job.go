@@ -1,10 +1,10 @@
 package mirror
 
 import (
-	"context"
+	"cmp"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -35,11 +35,15 @@ type Job struct {
 	NoSignatures, RefreshSignatures bool
 	// TempDir holds blobs whose upload must be retried.
 	TempDir string
+	// StashDir, if set, holds the manifests of a run that a quota stopped, until a later run succeeds.
+	StashDir string
 
 	// OnBytes adds to the bytes that are done and to their total. OnResult is called as each image
 	// ends. Either may be nil, and both must be safe for concurrent use.
 	OnBytes  func(done, total int64)
 	OnResult func(Result)
+	// OnCosts, if set, is told once what there is to read, in all and by platform.
+	OnCosts func(total int64, platforms []Cost)
 }
 
 // Target is the mirror.
@@ -82,6 +86,8 @@ type Result struct {
 // item is one image on its way.
 type item struct {
 	Result
+	// index is its place in the job.
+	index int
 	// from is where the image is read, and source is what to read it with.
 	from   ref.Ref
 	source oci.Source
@@ -95,6 +101,15 @@ type item struct {
 	tagKnown bool
 	// replacesStranger is set if that tag holds an image that the source doesn't know.
 	replacesStranger bool
+	// unmirrored is set if the mirror has nothing under its names, and so most likely none of it.
+	unmirrored bool
+	// rival is set if its names depend on another image's digest.
+	rival bool
+	// transfers are those of its blobs that the destination lacks.
+	transfers []*transfer
+	// turn and hasTurn are its turn at a source with a quota.
+	turn    sync.Once
+	hasTurn bool
 	// kept is set for an image of Job.Kept.
 	kept bool
 	// settled is set once Referrers needs no further look.
@@ -115,10 +130,11 @@ type run struct {
 	items    []*item
 	previous map[ref.Ref]lock.Image
 	cache    cache
+	turns    *semaphore.Weighted
 }
 
 func newRun(job Job, target *Target) *run {
-	r := &run{Job: job, target: target, previous: map[ref.Ref]lock.Image{}}
+	r := &run{Job: job, target: target, previous: map[ref.Ref]lock.Image{}, turns: semaphore.NewWeighted(meteredAtOnce)}
 	if r.OnBytes == nil {
 		r.OnBytes = func(int64, int64) {}
 	}
@@ -130,8 +146,8 @@ func newRun(job Job, target *Target) *run {
 			r.previous[image.Source] = image
 		}
 	}
-	for _, image := range job.Images {
-		it := &item{from: image.Source, source: job.Source, foreign: map[string]bool{}}
+	for i, image := range job.Images {
+		it := &item{index: i, from: image.Source, source: job.Source, foreign: map[string]bool{}}
 		it.Image, it.Target.Source = image, image.Source
 		if record := job.Kept[image.Source]; record.Digest != "" {
 			it.kept, r.previous[image.Source] = true, record
@@ -148,26 +164,6 @@ func newRun(job Job, target *Target) *run {
 	}
 	return r
 }
-
-// imagesAtOnce bounds goroutines and memory. The client bounds the requests.
-const imagesAtOnce = 32
-
-// each runs step on the images that haven't failed and that match, and records its error.
-func (r *run) each(ctx context.Context, match func(*item) bool, step func(context.Context, *item) error) {
-	var group errgroup.Group
-	group.SetLimit(imagesAtOnce)
-	for _, it := range r.items {
-		if it.Err == nil && match(it) {
-			group.Go(func() error {
-				it.Err = step(ctx, it)
-				return nil
-			})
-		}
-	}
-	_ = group.Wait()
-}
-
-func every(*item) bool { return true }
 
 // report tells the caller how an image ended.
 func (r *run) report(it *item) {
@@ -192,4 +188,16 @@ func (it *item) locked(f func()) {
 	it.mu.Lock()
 	defer it.mu.Unlock()
 	f()
+}
+
+func (it *item) warn(warning problem.Warning) {
+	it.locked(func() { it.Warnings = append(it.Warnings, warning) })
+}
+
+// waitFor returns once all the transfers have ended.
+func (it *item) waitFor(transfers []*transfer) (err error) {
+	for _, t := range transfers {
+		err = cmp.Or(err, t.wait(it))
+	}
+	return err
 }

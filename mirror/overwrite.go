@@ -56,11 +56,11 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 	case strict && (origin != it.Image.Digest || len(lost) > 0):
 		return problem.New(problem.TagMoved, "%s", why).Next("Allow it with --on-tag-moved update.")
 	case !expected:
-		it.Warnings = append(it.Warnings, problem.Warning{Why: why, Fix: fmt.Sprintf(
+		it.warn(problem.Warning{Why: why, Fix: fmt.Sprintf(
 			"Nothing shows that the old one came from this source. If it is another team's, keep apart with a prefix each: --to %s/PREFIX.",
 			c.target.Naming.Registry)})
 	case len(lost) > 0:
-		it.Warnings = append(it.Warnings, problem.Warning{Why: why})
+		it.warn(problem.Warning{Why: why})
 	}
 	return nil
 }

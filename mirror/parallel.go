@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"cmp"
+	"context"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -23,4 +24,32 @@ func inParallel[T any](all []T, step func(i int, one T) error) error {
 	}
 	_ = group.Wait()
 	return cmp.Or(errs...)
+}
+
+// imagesAtOnce bounds goroutines and memory. The client bounds the requests.
+const imagesAtOnce = 128
+
+// each runs step on the images that haven't failed, and records its error.
+func each(ctx context.Context, items []*item, step func(context.Context, *item) error) {
+	_ = inParallel(items, func(_ int, it *item) error {
+		if it.Err == nil {
+			it.Err = step(ctx, it)
+		}
+		return nil
+	})
+}
+
+// stage bounds the images that are at one step of their way.
+type stage chan struct{}
+
+func newStage() stage { return make(stage, imagesAtOnce) }
+
+// run runs step, unless the image has failed, and records its error.
+func (s stage) run(ctx context.Context, it *item, step func(context.Context, *item) error) {
+	if it.Err != nil {
+		return
+	}
+	s <- struct{}{}
+	defer func() { <-s }()
+	it.Err = step(ctx, it)
 }

@@ -1,14 +1,13 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -83,19 +82,20 @@ func (h *holdings) add(repo ref.Ref, image lock.Image, target lock.Target) {
 // must have a mirror section, for the same registry.
 func Leftovers(ctx context.Context, client *registry.Client, drop, keep []*lock.Lock) ([]Leftover, error) {
 	dropped, kept := holdingsOf(drop, false), holdingsOf(keep, true)
-	var all []Leftover
-	for _, repo := range slices.SortedFunc(maps.Keys(dropped), ref.Compare) {
-		s := survey{client: client, repo: repo, dropped: dropped[repo], kept: kept[repo], tags: map[string]lock.Content{}}
-		if s.kept == nil {
-			s.kept = &holdings{}
-		}
-		found, err := s.leftovers(ctx)
+	repos := slices.SortedFunc(maps.Keys(dropped), ref.Compare)
+	found := make([][]Leftover, len(repos))
+	err := inParallel(repos, func(i int, repo ref.Ref) (err error) {
+		s := survey{client: client, repo: repo, dropped: dropped[repo], kept: cmp.Or(kept[repo], &holdings{}), tags: map[string]lock.Content{}}
+		found[i], err = s.leftovers(ctx)
 		if err != nil {
-			return nil, problem.From(err).About(repo.Repository())
+			return problem.From(err).About(repo.Repository())
 		}
-		all = append(all, found...)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return all, nil
+	return slices.Concat(found...), nil
 }
 
 // survey compares one repository, as it is now, with the locks.
@@ -104,6 +104,8 @@ type survey struct {
 	repo          ref.Ref
 	dropped, kept *holdings
 	tags          map[string]lock.Content
+	// manifests has those read by digest. One that is missing is the zero Manifest.
+	manifests once[string, oci.Manifest]
 }
 
 func (s *survey) leftovers(ctx context.Context) ([]Leftover, error) {
@@ -124,12 +126,25 @@ func (s *survey) leftovers(ctx context.Context) ([]Leftover, error) {
 		}
 	}
 	spared := s.spared(tags, candidates)
+	missing := make([]bool, len(candidates))
+	err := inParallel(candidates, func(i int, l Leftover) error {
+		if slices.ContainsFunc(tags, func(tag string) bool { return s.tags[tag].Manifest.Digest == l.Name.Digest }) {
+			return nil
+		}
+		m, err := s.manifest(ctx, l.Name.Digest)
+		if errors.Is(err, oci.ErrCorrupt) { // It is there, and can be deleted.
+			return nil
+		}
+		missing[i] = m.Body == nil
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
 	var present []Leftover
-	for _, l := range candidates {
-		if _, err := s.client.Resolve(ctx, l.Name); problem.Is(err, problem.NotFound) {
+	for i, l := range candidates {
+		if missing[i] {
 			continue
-		} else if err != nil {
-			return nil, err
 		}
 		for _, tag := range tags {
 			if s.tags[tag].Manifest.Digest == l.Name.Digest {
@@ -182,49 +197,56 @@ func (s *survey) readTags(ctx context.Context) error {
 	if problem.Is(err, problem.NotFound) {
 		return nil
 	}
-	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(imagesAtOnce)
-	for _, tag := range tags {
-		group.Go(func() error {
-			root, err := s.client.Manifest(ctx, s.repo.WithTag(tag))
-			if problem.Is(err, problem.NotFound) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-			content, err := oci.Walk(ctx, root, func(ctx context.Context, digest string) (oci.Manifest, error) {
-				m, err := s.client.Manifest(ctx, s.repo.WithDigest(digest))
-				if problem.Is(err, problem.NotFound) { // It is listed all the same.
-					return oci.Manifest{}, nil
-				}
-				return m, err
-			})
-			mu.Lock()
-			defer mu.Unlock()
-			s.tags[tag] = content
-			return err
-		})
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, group.Wait())
+	var mu sync.Mutex
+	return inParallel(tags, func(_ int, tag string) error {
+		root, err := s.client.Manifest(ctx, s.repo.WithTag(tag))
+		if problem.Is(err, problem.NotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		// A missing child is listed all the same.
+		content, err := oci.Reach(ctx, root, func(_ context.Context, digest string) (oci.Manifest, error) { return s.manifest(ctx, digest) })
+		mu.Lock()
+		defer mu.Unlock()
+		s.tags[tag] = content
+		return err
+	})
+}
+
+func (s *survey) manifest(ctx context.Context, digest string) (oci.Manifest, error) {
+	return s.manifests.do(digest, func() (oci.Manifest, error) {
+		m, err := s.client.Manifest(ctx, s.repo.WithDigest(digest))
+		if problem.Is(err, problem.NotFound) {
+			return oci.Manifest{}, nil
+		}
+		return m, err
+	})
 }
 
 // Delete removes the leftovers that aren't spared. After a failure it leaves the rest of that
 // repository, which the manifest that stayed may need.
 func Delete(ctx context.Context, client *registry.Client, leftovers []Leftover) error {
-	var errs []error
-	stuck := map[string]bool{}
+	byRepo := map[string][]*Leftover{}
 	for i, l := range leftovers {
-		if l.SparedFor != "" || stuck[l.Name.Path] {
-			continue
-		}
-		err := client.DeleteManifest(ctx, l.Name)
-		leftovers[i].Deleted = err == nil
-		if err != nil {
-			stuck[l.Name.Path] = true
-			errs = append(errs, problem.From(err).About(l.Name.String()))
+		if l.SparedFor == "" {
+			byRepo[l.Name.Path] = append(byRepo[l.Name.Path], &leftovers[i])
 		}
 	}
+	errs := make([]error, len(byRepo))
+	_ = inParallel(slices.Sorted(maps.Keys(byRepo)), func(i int, path string) error {
+		for _, l := range byRepo[path] {
+			if err := client.DeleteManifest(ctx, l.Name); err != nil {
+				errs[i] = problem.From(err).About(l.Name.String())
+				break
+			}
+			l.Deleted = true
+		}
+		return nil
+	})
 	return errors.Join(errs...)
 }

@@ -1,10 +1,10 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -19,38 +19,15 @@ func (c *copier) publish(ctx context.Context, it *item) error {
 		return nil
 	}
 	it.locked(func() { it.Copied = true })
-	repos := it.repos
-	for _, referrer := range it.Image.Referrers {
-		for _, blob := range referrer.Blobs {
-			if err := c.Link.Acquire(ctx); err != nil {
-				return err
-			}
-			err := c.blobs.place(ctx, it, blob, repos)
-			c.Link.Release()
-			if err != nil {
-				return err
-			}
-		}
-	}
-	if c.target.DryRun {
-		return nil
+	if err := c.placeBlobs(ctx, it); err != nil || c.target.DryRun {
+		return err
 	}
 	root, err := c.publishable(ctx, it, it.Target.Digest)
 	if err != nil {
 		return err
 	}
-	for _, repo := range repos {
-		// Some registries link a signature only to a subject that they already have.
-		err := c.putChildren(ctx, it, repo, root)
-		if err == nil && (len(it.Image.Referrers) > 0 || it.damaged) {
-			err = c.putByDigest(ctx, it, repo, root.Digest)
-		}
-		if err == nil {
-			err = c.putReferrers(ctx, it, repo)
-		}
-		if err != nil {
-			return err
-		}
+	if err := inParallel(it.repos, func(_ int, repo ref.Ref) error { return c.fill(ctx, it, repo, root) }); err != nil {
+		return err
 	}
 	for _, name := range it.stale {
 		if err := c.put(ctx, name, root); err != nil {
@@ -60,75 +37,134 @@ func (c *copier) publish(ctx context.Context, it *item) error {
 	return c.readBack(ctx, it)
 }
 
+// placeBlobs brings the signatures' blobs, and mounts all that the image's repositories lack.
+func (c *copier) placeBlobs(ctx context.Context, it *item) error {
+	all := it.Image.AllBlobs()
+	transfers, err := c.blobs.order(ctx, it, all[len(it.Image.Blobs):])
+	if err := cmp.Or(err, it.waitFor(transfers)); err != nil {
+		return err
+	}
+	return inParallel(all, func(_ int, blob lock.Blob) error { return c.blobs.place(ctx, it, blob) })
+}
+
+// fill puts into a repository all that must be there before the image's tag. Nexus may refuse a tag
+// for a manifest that it was given by digest, so one that is to get a tag is left for that.
+func (c *copier) fill(ctx context.Context, it *item, repo ref.Ref, root oci.Manifest) error {
+	if err := c.putChildren(ctx, it, repo, root); err != nil {
+		return err
+	}
+	getsTag := slices.ContainsFunc(it.stale, func(name ref.Ref) bool { return name.Path == repo.Path })
+	if getsTag {
+		// Some registries take a signature only for a subject that they already have.
+		err := c.putReferrers(ctx, it, repo)
+		if !problem.Is(err, problem.Refused) {
+			return err
+		}
+	}
+	if err := c.putByDigest(ctx, it, repo, root.Digest); err != nil {
+		return err
+	}
+	return c.putReferrers(ctx, it, repo)
+}
+
 // put writes a name once in a run, however many images share it.
 func (c *copier) put(ctx context.Context, name ref.Ref, m oci.Manifest) error {
-	_, err := c.puts.do(name, func() (struct{}, error) { return struct{}{}, c.target.Push.PutManifest(ctx, name, m) })
-	return err
+	return c.puts.do(name, func() error { return c.target.Push.PutManifest(ctx, name, m) })
 }
 
 func (c *copier) putChildren(ctx context.Context, it *item, repo ref.Ref, index oci.Manifest) error {
-	var group errgroup.Group
+	var children []string
 	for _, child := range index.Fields().Manifests {
-		group.Go(func() error { return c.putByDigest(ctx, it, repo, child.Digest) })
+		children = append(children, child.Digest)
 	}
-	return group.Wait()
+	slices.Sort(children)
+	return inParallel(slices.Compact(children), func(_ int, child string) error {
+		// A failure is remembered too, or indexes that share their children would each try them all again.
+		_, err := c.children.do(repo.WithDigest(child), func() (struct{}, error) { return struct{}{}, c.putByDigest(ctx, it, repo, child) })
+		return err
+	})
 }
 
+// putByDigest writes a manifest, after all that is below it.
 func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest string) error {
-	m, err := c.publishable(ctx, it, digest)
-	if err != nil {
-		return err
-	}
-	if err := c.putChildren(ctx, it, repo, m); err != nil {
-		return err
-	}
 	name := repo.WithDigest(digest)
-	if present, err := c.hasManifest(ctx, name); present || err != nil {
-		return err
-	}
-	if err := c.put(ctx, name, m); err != nil || !c.target.Repair {
-		return err
-	}
-	if _, err := c.target.Push.Manifest(ctx, name); err != nil && ctx.Err() == nil {
-		return stillDamaged(repo, digest)
-	}
-	return ctx.Err()
+	return c.trees.do(name, func() error {
+		m, err := c.publishable(ctx, it, digest)
+		if err != nil {
+			return err
+		}
+		if err := c.putChildren(ctx, it, repo, m); err != nil {
+			return err
+		}
+		if !it.unmirrored {
+			if present, err := c.hasManifest(ctx, name); present || err != nil {
+				return err
+			}
+		}
+		if err := c.target.Push.PutManifest(ctx, name, m); err != nil || !c.target.Repair {
+			return err
+		}
+		if _, err := c.target.Push.Manifest(ctx, name); err != nil && ctx.Err() == nil {
+			return stillDamaged(repo, digest)
+		}
+		return ctx.Err()
+	})
 }
 
 func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error {
-	for _, referrer := range it.Image.Referrers {
-		if err := c.putReferrer(ctx, it, repo, referrer); err != nil {
-			return signaturesFailed(ctx, "copied", err)
+	err := inParallel(it.Image.Referrers, func(_ int, referrer lock.Referrer) error {
+		m, err := c.manifest(ctx, it, referrer.Manifest.Digest)
+		if err != nil {
+			return err
 		}
+		if referrer.Tag != "" {
+			return c.putTagged(ctx, it, repo.WithTag(referrer.Tag), m)
+		}
+		return c.putListed(ctx, it, repo, referrer, m)
+	})
+	if err != nil {
+		return signaturesFailed(ctx, "copied", err)
 	}
 	return nil
 }
 
-func (c *copier) putReferrer(ctx context.Context, it *item, repo ref.Ref, referrer lock.Referrer) error {
-	if err := c.putByDigest(ctx, it, repo, referrer.Manifest.Digest); err != nil {
+// putTagged writes one of cosign's manifests.
+func (c *copier) putTagged(ctx context.Context, it *item, name ref.Ref, m oci.Manifest) error {
+	held, err := c.target.Push.Resolve(ctx, name)
+	if err != nil && !problem.Is(err, problem.NotFound) {
 		return err
 	}
+	if held == m.Digest {
+		return c.putByDigest(ctx, it, name.WithTag(""), m.Digest)
+	}
+	if err := c.putChildren(ctx, it, name.WithTag(""), m); err != nil {
+		return err
+	}
+	if err := c.put(ctx, name, m); err != nil {
+		return err
+	}
+	earlier, _ := c.target.Earlier.Image(it.Image.Source)
+	if held != "" && !slices.ContainsFunc(earlier.Referrers, func(r lock.Referrer) bool { return r.Manifest.Digest == held }) {
+		it.warn(problem.Warning{
+			Why: name.String() + " held " + held + ", and now holds the source's", Fix: "If the image was signed in the mirror, sign it again.",
+		})
+	}
+	return nil
+}
+
+// putListed writes an OCI referrer, and lists it where the mirror doesn't do so itself.
+func (c *copier) putListed(ctx context.Context, it *item, repo ref.Ref, referrer lock.Referrer, m oci.Manifest) error {
+	if err := c.putByDigest(ctx, it, repo, m.Digest); err != nil {
+		return err
+	}
+	subject := repo.WithDigest(referrer.Subject)
+	listing, _ := c.listings.do(subject, func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
+	listing.Lock()
+	defer listing.Unlock()
 	if listed, err := c.target.Push.HasReferrer(ctx, repo, referrer); listed || err != nil {
 		return err
 	}
-	m, err := c.manifest(ctx, it, referrer.Manifest.Digest)
-	if err != nil {
-		return err
-	}
-	if referrer.Tag != "" {
-		name := repo.WithTag(referrer.Tag)
-		earlier, _ := c.target.Earlier.Image(it.Image.Source)
-		if held, _ := c.target.Push.Resolve(ctx, name); held != "" && held != m.Digest &&
-			!slices.ContainsFunc(earlier.Referrers, func(r lock.Referrer) bool { return r.Manifest.Digest == held }) {
-			it.Warnings = append(it.Warnings, problem.Warning{
-				Why: name.String() + " held " + held + ", and now holds the source's", Fix: "If the image was signed in the mirror, sign it again.",
-			})
-		}
-		return c.put(ctx, name, m)
-	}
-	c.listing.Lock()
-	defer c.listing.Unlock()
-	return c.target.Push.ListReferrer(ctx, repo.WithDigest(referrer.Subject), m.AsReferrer())
+	return c.target.Push.ListReferrer(ctx, subject, m.AsReferrer())
 }
 
 // readBack gets each new name as a node will, and hashes the answer.
@@ -137,7 +173,7 @@ func (c *copier) readBack(ctx context.Context, it *item) error {
 		var m oci.Manifest
 		var err error
 		c.target.Pull.Settle(ctx, func() bool {
-			m, err = c.target.Pull.Manifest(ctx, name)
+			m, err = c.target.Pull.ReadBack(ctx, name)
 			return m.Digest == it.Target.Digest || err != nil && !problem.Is(err, problem.NotFound)
 		})
 		if problem.Is(err, problem.NotFound) || err == nil && m.Digest != it.Target.Digest {

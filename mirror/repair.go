@@ -89,5 +89,5 @@ func (b *blobs) sound(ctx context.Context, repo ref.Ref, blob lock.Blob) (bool, 
 	if has, err := b.target.Push.HasBlob(ctx, repo, blob); !has || err != nil {
 		return false, ctx.Err()
 	}
-	return b.target.Push.CheckBlob(ctx, repo, blob) == nil, ctx.Err()
+	return b.hashed.do(blob, func() (bool, error) { return b.target.Push.CheckBlob(ctx, repo, blob) == nil, ctx.Err() })
 }

@@ -14,6 +14,7 @@ import (
 
 // resolve settles which digest an image stands for, and what that holds.
 func (r *run) resolve(ctx context.Context, it *item) error {
+	defer r.endTurn(it)
 	old := r.previous[it.Image.Source]
 	it.Was = old.Digest
 	if it.kept && !it.Target.Adopted {
@@ -57,7 +58,18 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 	if r.Locked && old.Digest != "" && !it.Target.Adopted {
 		return old.Digest, nil
 	}
-	digest, err := it.source.Resolve(ctx, it.from)
+	askMirror := it.Was == "" && r.target != nil && !it.Target.Adopted
+	if askMirror {
+		var err error
+		it.tagged, err = r.lookUp(ctx, it.home)
+		if err != nil {
+			return "", err
+		}
+		it.tagKnown = true
+		// Docker Hub counts each manifest that it serves, so there the mirror is asked by digest too.
+		it.unmirrored = it.tagged == "" && it.from.Registry != ref.DockerHub
+	}
+	digest, err := r.current(ctx, it)
 	if it.Target.Adopted && problem.Is(err, problem.NotFound) {
 		return "", problem.New(problem.NotMirrored, "it is named in the mirror already, but the mirror doesn't have it").
 			Next("Run airlift on the original manifests, which name the image's source.")
@@ -65,7 +77,7 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 	if err != nil {
 		return "", err
 	}
-	if it.Was == "" && r.target != nil && !it.Target.Adopted {
+	if askMirror {
 		it.Was, err = r.mirrored(ctx, it, digest)
 		if err != nil {
 			return "", err
@@ -84,14 +96,21 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 	return digest, nil
 }
 
+// current returns the digest that the source has for the image's tag. If the manifest is needed anyway,
+// one request gets both.
+func (r *run) current(ctx context.Context, it *item) (string, error) {
+	if !it.unmirrored {
+		return it.source.Resolve(ctx, it.from)
+	}
+	m, err := it.source.Manifest(ctx, it.from)
+	if err == nil {
+		r.cache.keep(m)
+	}
+	return m.Digest, err
+}
+
 // mirrored returns the source digest that the image's tag in the mirror stands for, or "".
 func (r *run) mirrored(ctx context.Context, it *item, current string) (string, error) {
-	var err error
-	it.tagged, err = r.lookUp(ctx, it.home)
-	if err != nil {
-		return "", err
-	}
-	it.tagKnown = true
 	if it.tagged == "" || it.tagged == current {
 		return it.tagged, nil
 	}
@@ -161,7 +180,7 @@ func (r *run) describe(ctx context.Context, it *item) error {
 		image.Role = lock.Artifact
 	}
 	if len(it.foreign) > 0 {
-		it.Warnings = append(it.Warnings, problem.Warning{
+		it.warn(problem.Warning{
 			Where: image.Source.String(), Why: "it has foreign layers. They are copied, but a Windows node may try their own addresses first",
 		})
 	}
@@ -173,7 +192,7 @@ func (r *run) describe(ctx context.Context, it *item) error {
 
 // root returns the manifest to publish: the source's own, or the subset of it that was asked for.
 func (r *run) root(ctx context.Context, it *item, only []string) (oci.Manifest, error) {
-	if len(only) > 0 && r.target != nil {
+	if len(only) > 0 && r.target != nil && !it.unmirrored {
 		if m, ok := r.subsetInMirror(ctx, it, only); ok {
 			return m, nil
 		}

@@ -40,7 +40,7 @@ func newRig(t *testing.T, mirror http.Handler) *rig {
 	t.Helper()
 	accounts := []tr.Account{{Name: "user", Password: "right", CanPush: true}}
 	r := &rig{
-		t: t, upstream: &tr.Memory{}, images: map[string]tr.Image{}, streams: 12,
+		t: t, upstream: &tr.Memory{}, images: map[string]tr.Image{},
 		login: auth.Login{Username: "user", Password: "right", Origin: "the test"}, caFiles: []string{filepath.Join(t.TempDir(), "ca.crt")},
 	}
 	r.sourceGuard = &tr.Guard{Next: r.upstream, Accounts: accounts, Tokens: true}

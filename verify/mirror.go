@@ -34,7 +34,7 @@ func Mirror(ctx context.Context, check MirrorCheck) []error {
 	m := &mirrorRun{MirrorCheck: check}
 	errs := make([]error, len(check.Lock.Images))
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(128) // The client bounds the requests, and the blobs that are being hashed.
 	for i, image := range check.Lock.Images {
 		group.Go(func() error {
 			errs[i] = m.image(ctx, image)
@@ -94,19 +94,31 @@ func (m *mirrorRun) repository(ctx context.Context, repo ref.Ref, root oci.Manif
 	if err := m.content(ctx, repo, root); err != nil {
 		return err
 	}
-	for _, referrer := range referrers {
-		manifest, err := m.manifest(ctx, repo.WithDigest(referrer.Manifest.Digest))
-		if err == nil {
-			err = m.content(ctx, repo, manifest)
-		}
-		if err != nil {
-			return err
-		}
-		if listed, err := m.Client.HasReferrer(ctx, repo, referrer); err != nil {
-			return err
-		} else if !listed {
-			return problem.New(problem.NotMirrored, "the mirror doesn't list the signature or attestation %s", referrer.Manifest.Digest).Next(repair)
-		}
+	errs := make([]error, len(referrers))
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, referrer := range referrers {
+		group.Go(func() error {
+			errs[i] = m.referrer(ctx, repo, referrer)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return cmp.Or(errs...)
+}
+
+func (m *mirrorRun) referrer(ctx context.Context, repo ref.Ref, referrer lock.Referrer) error {
+	manifest, err := m.manifest(ctx, repo.WithDigest(referrer.Manifest.Digest))
+	if err == nil {
+		err = m.content(ctx, repo, manifest)
+	}
+	if err != nil {
+		return err
+	}
+	if listed, err := m.Client.HasReferrer(ctx, repo, referrer); err != nil {
+		return err
+	} else if !listed {
+		return problem.New(problem.NotMirrored, "the mirror doesn't list the signature or attestation %s", referrer.Manifest.Digest).Next(repair)
 	}
 	return nil
 }
@@ -121,7 +133,7 @@ func (m *mirrorRun) content(ctx context.Context, repo ref.Ref, root oci.Manifest
 	}
 	errs := make([]error, len(content.Blobs))
 	var group errgroup.Group
-	group.SetLimit(2)
+	group.SetLimit(16)
 	for i, blob := range content.Blobs {
 		group.Go(func() error {
 			errs[i] = m.blob(ctx, repo, blob)

@@ -26,6 +26,8 @@ type Timing struct {
 	Stall time.Duration
 	// Backoff is the first wait before a retry. It doubles up to 32 times this.
 	Backoff time.Duration
+	// Outage is how long a registry that has served this client may be away.
+	Outage time.Duration
 }
 
 // Network sends requests with each host's own TLS settings.
@@ -40,13 +42,15 @@ type Options struct {
 	Network Network
 	// Login returns the login for HOST or HOST/PATH. Without it, requests are anonymous.
 	Login func(repository string) (credential.Login, error)
+	// Renew, if set, is told that a host refuses a login that worked, so that Login can give a newer one.
+	Renew func(host string, refused credential.Login)
 	// LoginFix, if set, replaces the usual advice for a refused login.
 	LoginFix string
 	// Named lists the hosts that the user chose, whose token service may have a private address.
 	Named []string
 	// Notice is told of waits and retries.
 	Notice func(string)
-	// Link is shared by the clients of one run. Without it, each blob is one stream.
+	// Link is shared by the clients of one run. Without it, the client has one of its own.
 	Link   *Link
 	Timing Timing
 }
@@ -55,8 +59,8 @@ type Options struct {
 type Client struct {
 	options Options
 	secrets redact.Secrets
-	// requests bounds the small requests in flight. Blobs are bounded by the Link.
-	requests *semaphore.Weighted
+	// checks bounds the large blobs that are read only to be hashed.
+	checks *semaphore.Weighted
 	// chunked bounds the uploads that hold a chunk in memory.
 	chunked *semaphore.Weighted
 
@@ -72,6 +76,9 @@ func New(options Options) *Client {
 	if options.Timing.Backoff == 0 {
 		options.Timing.Backoff = 200 * time.Millisecond
 	}
+	if options.Timing.Outage == 0 {
+		options.Timing.Outage = 3000 * options.Timing.Backoff // Ten minutes.
+	}
 	if options.Notice == nil {
 		options.Notice = func(string) {}
 	}
@@ -79,12 +86,12 @@ func New(options Options) *Client {
 		options.Login = func(string) (credential.Login, error) { return credential.Login{}, nil }
 	}
 	if options.Link == nil {
-		options.Link = NewLink(1, 0)
+		options.Link = NewLink(0, 0)
 	}
 	return &Client{
 		options: options, hosts: map[string]*host{},
-		requests: semaphore.NewWeighted(int64(min(24, 2*options.Link.streams+2))),
-		chunked:  semaphore.NewWeighted(4),
+		checks:  semaphore.NewWeighted(int64(options.Link.streams)),
+		chunked: semaphore.NewWeighted(4),
 	}
 }
 
@@ -95,11 +102,18 @@ func Fixed(login credential.Login) func(string) (credential.Login, error) {
 
 // host is what is known about one registry.
 type host struct {
-	name string
-	base *url.URL
-	pace pace
+	name   string
+	base   *url.URL
+	pace   pace
+	gate   *gate
+	outage outage
 
-	noRanges, noReferrersAPI atomic.Bool
+	// What the registry has turned out not to take.
+	noRanges, noReferrersAPI, noChunks, noDeleteScope atomic.Bool
+	// metered is set if its last answer about a manifest came with a quota.
+	metered atomic.Bool
+	// firstReferrers lets one request go first and learn whether there is a referrers API.
+	firstReferrers sync.Once
 
 	// pingMu lets one request go first and learn the challenge.
 	pingMu sync.Mutex
@@ -113,6 +127,11 @@ type host struct {
 	accepted map[credential.Login]bool
 	// chunkSize is 0 until a whole blob in one request has been refused.
 	chunkSize int64
+	// These are keyed by repository. readable holds those that have served something, and pushing those
+	// that are about to be written.
+	readable, pushing, forbidsMissing map[string]bool
+	// lastScan is when the registry's scanner was last seen to get on.
+	lastScan time.Time
 }
 
 func (c *Client) host(name string) *host {
@@ -122,10 +141,12 @@ func (c *Client) host(name string) *host {
 	if !ok {
 		h = &host{
 			name: name, base: &url.URL{Scheme: "https", Host: name},
-			tokens: map[string]*token{}, accepted: map[credential.Login]bool{},
+			tokens: map[string]*token{}, accepted: map[credential.Login]bool{}, gate: c.options.Link.gate(name),
+			readable: map[string]bool{}, pushing: map[string]bool{}, forbidsMissing: map[string]bool{},
 		}
 		if name == ref.DockerHub {
 			h.base.Host = "registry-1.docker.io"
+			h.metered.Store(true)
 		}
 		if c.options.Network.Plain(name) {
 			h.base.Scheme = "http"

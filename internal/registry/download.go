@@ -16,11 +16,23 @@ import (
 // fastStream is the rate, in bytes a second, above which more streams would only add requests.
 const fastStream = 100 << 20
 
+func blobRequest(method string, name ref.Ref, blob lock.Blob, expect ...int) request {
+	return request{method: method, repo: name, path: "blobs/" + blob.Digest, access: pull, expect: expect}
+}
+
 // HasBlob reports whether name's repository has the blob, at its right size.
 func (c *Client) HasBlob(ctx context.Context, name ref.Ref, blob lock.Blob) (bool, error) {
-	r := request{method: http.MethodHead, repo: name, path: "blobs/" + blob.Digest, access: pull, expect: []int{http.StatusOK, http.StatusNotFound}}
-	answer, err := c.do(ctx, r)
+	answer, err := c.do(ctx, blobRequest(http.MethodHead, name, blob, http.StatusOK, http.StatusNotFound))
 	return err == nil && answer.status == http.StatusOK && (answer.length == blob.Size || answer.length < 0), err
+}
+
+// CheckSize fails if name's repository has the blob at another size. It reads none of it.
+func (c *Client) CheckSize(ctx context.Context, name ref.Ref, blob lock.Blob) error {
+	answer, err := c.do(ctx, blobRequest(http.MethodHead, name, blob, http.StatusOK))
+	if err == nil && answer.length > 0 && answer.length != blob.Size {
+		return oci.WrongSize(blob.Digest, blob.Size, answer.length)
+	}
+	return ctx.Err()
 }
 
 // Blob opens a blob of name's repository. The reader resumes after cuts and stalls, reads ahead in
@@ -49,6 +61,12 @@ func (c *Client) Blob(ctx context.Context, name ref.Ref, blob lock.Blob) (io.Rea
 
 // CheckBlob reads a blob and checks its digest.
 func (c *Client) CheckBlob(ctx context.Context, name ref.Ref, blob lock.Blob) error {
+	if blob.Size > smallBlob {
+		if err := c.checks.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer c.checks.Release(1)
+	}
 	body, err := c.Blob(ctx, name, blob)
 	if err != nil {
 		return err
@@ -100,6 +118,7 @@ func (d *download) spans() int {
 
 // schedule keeps a span on the caller's own stream, and one on each stream that it can borrow.
 func (d *download) schedule() {
+	d.single = d.single || d.blob.host.noRanges.Load()
 	for d.borrowed > 0 && d.borrowed >= d.spans() {
 		d.link.Release()
 		d.borrowed--

@@ -22,35 +22,36 @@ func (c *Client) explain(r request, err error) error {
 	if known, ok := errors.AsType[*problem.Error](err); ok {
 		return known
 	}
-	host := r.repo.Registry
+	h := c.host(r.repo.Registry)
 	var p *problem.Error
 	if status, ok := errors.AsType[*statusError](err); ok {
 		p = c.refusal(r, status)
 	} else {
-		unreachable := problem.New(problem.Unreachable, "can't reach %s: %s", host, c.summarize(err)).
+		unreachable := problem.New(problem.Unreachable, "can't reach %s: %s", h.blame(err), c.summarize(err)).
 			Next("Check the name, the firewall, and HTTPS_PROXY and NO_PROXY. A new run copies only what is missing.")
-		p = cmp.Or(tlsProblem(host, err), proxyProblem(host, err), unreachable)
+		p = cmp.Or(tlsProblem(h.blame(err), h.failedHost(err), err), proxyProblem(h.blame(err), err), unreachable)
 	}
 	p.Err = err
 	return p
 }
 
-func tlsProblem(host string, err error) *problem.Error {
+// tlsProblem names the host as who in the cause, and as host in the fix.
+func tlsProblem(who, host string, err error) *problem.Error {
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return problem.New(problem.UnknownCA, "the certificate of %s is signed by an unknown CA", host).
+		return problem.New(problem.UnknownCA, "the certificate of %s is signed by an unknown CA", who).
 			Next("Give that CA with --ca-file FILE. A proxy that inspects TLS has one of its own.")
 	}
 	if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return problem.New(problem.UnknownCA, "the certificate of %s isn't valid: %v", host, invalid.Err).
+		return problem.New(problem.UnknownCA, "the certificate of %s isn't valid: %v", who, invalid.Err).
 			Next("Use a name that it lists, check this machine's clock, or renew it. --skip-tls-verify %s turns the check off.", host)
 	}
 	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && string(header.RecordHeader[:]) == "HTTP/" || errors.Is(err, http.ErrSchemeMismatch) {
-		return problem.New(problem.Unreachable, "%s speaks plain HTTP, not HTTPS", host).
+		return problem.New(problem.Unreachable, "%s speaks plain HTTP, not HTTPS", who).
 			Next("If that is intended, pass --plain-http %s. Logins then travel in clear.", host)
 	}
 	if text := err.Error(); strings.Contains(text, "tls: certificate required") || strings.Contains(text, "tls: bad certificate") ||
 		strings.Contains(text, "tls: unknown certificate") {
-		return problem.New(problem.LoginRefused, "%s wants a client certificate that it trusts", host).
+		return problem.New(problem.LoginRefused, "%s wants a client certificate that it trusts", who).
 			Next("Put client.cert and client.key in Docker's certs.d/%s, or for the mirror pass --client-cert and --client-key.", host)
 	}
 	return nil
@@ -90,13 +91,18 @@ var refusals = []struct {
 
 func (c *Client) refusal(r request, e *statusError) *problem.Error {
 	host, said := r.repo.Registry, c.summarize(e)
+	who := c.host(host).blame(e)
+	if e.status == http.StatusTooManyRequests {
+		return problem.New(problem.Quota, "%s allows no more requests for now (%s)", who, said).
+			Next("Wait for the quota to renew, log in with `airlift login %s` for a larger one, or use --source-mirror. "+
+				"Each platform counts, so --platform needs less. A new run fetches only what is missing.", host)
+	}
 	if !e.fromRegistry && e.status != http.StatusNotFound {
-		return problem.New(problem.Unreachable, "the storage that %s redirects to answered %s", host, said).
+		return problem.New(problem.Unreachable, "the storage at %s answered %s", who, said).
 			Next("Allow that storage in the proxy or firewall, or ask the registry's operator.")
 	}
-	if e.status == http.StatusTooManyRequests {
-		return problem.New(problem.Quota, "%s allows no more requests for now (%s)", host, said).
-			Next("Wait for the quota to renew, log in with `airlift login %s` for a larger one, or use --source-mirror. A new run copies only what is missing.", host)
+	if e.violatesPolicy() && r.access == pull {
+		return policyRefusal(host, said, e)
 	}
 	verb := map[access]string{push: "push", remove: "deletion", pull: "pull", "": "request"}[r.access]
 	if r.access == push {
@@ -120,6 +126,15 @@ func (c *Client) refusal(r request, e *statusError) *problem.Error {
 	case e.status == http.StatusMethodNotAllowed && r.access == remove:
 		return problem.New(problem.Refused, "%s doesn't allow deletion", host).
 			Next("Turn it on: for distribution, set storage.delete.enabled to true.")
+	case e.status == http.StatusNotFound && r.method == http.MethodPost:
+		owner, _, _ := strings.Cut(r.repo.Path, "/")
+		return problem.New(problem.Refused, "%s has no place for %s (%s)", host, owner, said).
+			Next("Create the owner %s there first: Gitea makes no user or organization on a push. Or name one that exists: --to %s/OWNER.", owner, host)
+	case e.status == http.StatusUnsupportedMediaType && r.putsManifest():
+		return problem.New(problem.Refused, "%s takes no manifest of the type %s (%s)", host, r.header.Get("Content-Type"), said).
+			Next(`Converting it would change its digest. For Docker's types in zot, set "compat": ["docker2s2"] under "http".`)
+	case e.status == http.StatusMethodNotAllowed && r.putsManifest(): // ECR's answer to one that it dislikes.
+		return problem.New(problem.Refused, "%s refused the manifest: %s", host, said).Next("Check which kinds of manifest the registry takes.")
 	case e.status == http.StatusMethodNotAllowed && r.access == push:
 		return problem.New(problem.Refused, "%s is read-only (%s)", host, said).Next("Name a registry that takes pushes, not a pull-through cache.")
 	case e.status == http.StatusPreconditionFailed:

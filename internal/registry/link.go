@@ -1,8 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
@@ -13,28 +15,64 @@ const (
 	rangeMemory = 48 << 20
 	maxRange    = 4 << 20
 	minRange    = 512 << 10
+
+	defaultStreams = 12
+	// defaultRequests is how many small requests one host gets at once.
+	defaultRequests = 64
+	// A blob up to smallBlob costs round trips and not bandwidth, so it counts as a small request.
+	smallBlob = 256 << 10
 )
 
-// Link shares a run's streams, buffers and bandwidth among its blobs. A blob holds one stream for as
-// long as it is copied, and borrows idle ones to read ahead.
+// Link shares a run's streams, buffers and bandwidth among its blobs, and each host's limit among its
+// clients. A blob holds one stream for as long as it is copied, and borrows idle ones to read ahead.
 type Link struct {
-	streams   int
-	rangeSize int64
-	slots     *semaphore.Weighted
-	buffers   chan []byte
-	limiter   *rate.Limiter
+	streams, requests int
+	rangeSize         int64
+	slots             *semaphore.Weighted
+	// smallSlots bounds the small blobs on their way. It is nil if they take streams.
+	smallSlots *semaphore.Weighted
+	buffers    chan []byte
+	limiter    *rate.Limiter
+
+	mu       sync.Mutex
+	gates    map[string]*gate
+	contacts map[string]Contact
 }
 
-// NewLink returns a Link of that many streams, and bytesPerSecond in all unless that is 0.
-func NewLink(streams int, bytesPerSecond int64) *Link {
+// NewLink returns a Link that copies up to jobs blobs at once, and sends each host as many small
+// requests, at bytesPerSecond in all. With 0 jobs it takes the defaults, and with 0 bytes it has no limit.
+func NewLink(jobs int, bytesPerSecond int64) *Link {
+	streams := cmp.Or(jobs, defaultStreams)
 	l := &Link{
-		streams: streams, rangeSize: min(maxRange, max(minRange, rangeMemory/int64(streams))),
-		slots: semaphore.NewWeighted(int64(streams)), buffers: make(chan []byte, streams),
+		streams: streams, requests: cmp.Or(jobs, defaultRequests),
+		rangeSize: min(maxRange, max(minRange, rangeMemory/int64(streams))),
+		slots:     semaphore.NewWeighted(int64(streams)), buffers: make(chan []byte, streams),
+		gates: map[string]*gate{}, contacts: map[string]Contact{},
+	}
+	if jobs == 0 {
+		l.smallSlots = semaphore.NewWeighted(2 * defaultRequests)
 	}
 	if bytesPerSecond > 0 {
 		l.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/20, 1), 64<<10)))
 	}
 	return l
+}
+
+// Lane returns the slots of which a blob of that size holds one while it is copied.
+func (l *Link) Lane(size int64) *semaphore.Weighted {
+	if size <= smallBlob && l.smallSlots != nil {
+		return l.smallSlots
+	}
+	return l.slots
+}
+
+func (l *Link) gate(host string) *gate {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.gates[host] == nil {
+		l.gates[host] = newGate(l.requests)
+	}
+	return l.gates[host]
 }
 
 // Acquire waits for a stream. Callers are served in order, and before any reading ahead.

@@ -97,9 +97,21 @@ func (c *Client) CheckLogin(ctx context.Context, root ref.Root) (asks bool, err 
 
 func (r request) repository() string { return strings.TrimSuffix(r.repo.Repository(), "/") }
 
-func (r request) scopes() []string {
+// WillPush says that name's repository is about to be written, so that one token serves its reads too.
+func (c *Client) WillPush(name ref.Ref) {
+	h := c.host(name.Registry)
+	h.locked(func() { h.pushing[name.Path] = true })
+}
+
+// scopes returns what a request's token must allow.
+func (h *host) scopes(r request) []string {
 	if r.access == "" {
 		return nil
+	}
+	var pushing bool
+	h.locked(func() { pushing = h.pushing[r.repo.Path] })
+	if r.access == pull && pushing || r.access == remove && h.noDeleteScope.Load() {
+		r.access = push
 	}
 	scopes := []string{"repository:" + r.repo.Path + ":" + string(r.access)}
 	if r.access == remove { // distribution before 2.7 calls it "*".
@@ -107,6 +119,11 @@ func (r request) scopes() []string {
 	}
 	if r.mountFrom != "" {
 		scopes = append(scopes, "repository:"+r.mountFrom+":pull")
+	}
+	for named := range strings.FieldsSeq(r.namedScope) {
+		if !slices.ContainsFunc(scopes, func(scope string) bool { return strings.HasPrefix(scope, named) }) {
+			scopes = append(scopes, named)
+		}
 	}
 	return scopes
 }
@@ -116,13 +133,15 @@ type token struct {
 	header  string
 	expires time.Time
 	// refused keeps a wrong password from being sent again: some directories lock the account.
-	refused error
+	refused      error
+	refusedLogin credential.Login
 }
 
 func (h *host) token(r request) *token {
+	r.namedScope = "" // A token that has it also serves the later requests of this kind.
+	key := r.repo.Path + " " + strings.Join(h.scopes(r), " ")
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	key := r.repo.Path + " " + strings.Join(r.scopes(), " ")
 	if h.tokens[key] == nil {
 		h.tokens[key] = &token{}
 	}
@@ -138,15 +157,36 @@ func (h *host) forget(r request, authorization string) {
 	}
 }
 
+// loginFor runs no credential helper for a registry that asks for no login.
+func (c *Client) loginFor(h *host, r request) credential.Login {
+	var asks bool
+	h.locked(func() { asks = h.challenge.Scheme != "" })
+	if !asks {
+		return credential.Login{}
+	}
+	// A broken credential helper mustn't stop anonymous pulls. explain names it if they are refused.
+	login, _ := c.options.Login(r.repository())
+	return login
+}
+
+// renewLogin reports whether a login that worked before has been replaced.
+func (c *Client) renewLogin(h *host, r request, refused credential.Login) bool {
+	var worked bool
+	h.locked(func() { worked = h.accepted[refused] })
+	if !worked || refused.IsZero() || c.options.Renew == nil {
+		return false
+	}
+	c.options.Renew(h.name, refused)
+	return c.loginFor(h, r) != refused
+}
+
 // authorize returns the Authorization header for a request. It won't return stale again.
-func (c *Client) authorize(ctx context.Context, h *host, r request, stale string) (string, error) {
+func (c *Client) authorize(ctx context.Context, h *host, r request, login credential.Login, stale string) (string, error) {
 	var how challenge
 	h.locked(func() { how = h.challenge })
 	if how.Scheme == "" {
 		return "", nil
 	}
-	// A broken credential helper mustn't stop anonymous pulls. explain names it if they are refused.
-	login, _ := c.options.Login(r.repository())
 	c.secrets.Add(login.Password, login.Basic(), login.IdentityToken, login.RegistryToken)
 	switch {
 	case login.RegistryToken != "":
@@ -162,12 +202,17 @@ func (c *Client) authorize(ctx context.Context, h *host, r request, stale string
 	if t.header != "" && t.header != stale && time.Now().Before(t.expires) {
 		return t.header, nil
 	}
-	if t.refused != nil {
+	if t.refused != nil && t.refusedLogin == login {
 		return "", t.refused
 	}
-	issued, err := c.exchangeToken(ctx, h, how, login, r.scopes())
+	issued, err := c.exchangeToken(ctx, h, how, login, h.scopes(r))
+	if r.access == remove && hasStatus(err, http.StatusBadRequest) { // Quay knows only pull, push and *.
+		h.noDeleteScope.Store(true)
+		issued, err = c.exchangeToken(ctx, h, how, login, h.scopes(r))
+	}
 	if status, ok := errors.AsType[*statusError](err); ok && status.status == http.StatusUnauthorized {
-		t.refused = err
+		status.refusesLogin = true
+		t.refused, t.refusedLogin = err, login
 	}
 	if err != nil {
 		return "", err
@@ -201,7 +246,7 @@ func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, logi
 	if !login.IsZero() {
 		identity = authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
 	}
-	via := &tokenTransport{watchdog: watchdog{c, c.options.Timing.Stall}}
+	via := &tokenTransport{watchdog: watchdog{c, c.options.Timing.Stall}, registry: h.name}
 	issued, err := transport.Exchange(ctx, registry, identity, via, scopes, &how.Challenge)
 	if answer, ok := errors.AsType[*transport.Error](err); ok {
 		failure := &statusError{status: answer.StatusCode, header: via.header, text: diagnostics(answer), fromRegistry: true}
@@ -226,10 +271,12 @@ func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, logi
 // tokenTransport keeps the last answer's header, which the library's error lacks.
 type tokenTransport struct {
 	watchdog
-	header http.Header
+	registry string
+	header   http.Header
 }
 
 func (t *tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	t.client.options.Link.noteContact(request.URL, RoleTokens, t.registry)
 	response, err := t.watchdog.RoundTrip(request)
 	if err == nil {
 		t.header = response.Header
@@ -252,13 +299,6 @@ func (c *Client) anonymousToken(ctx context.Context, registry string, header htt
 		return ""
 	}
 	return "Bearer " + issued.Token
-}
-
-func (c *Client) noteAccepted(h *host, r request, authorization string) {
-	if strings.HasPrefix(authorization, "Basic ") {
-		login, _ := c.options.Login(r.repository())
-		h.locked(func() { h.accepted[login] = true })
-	}
 }
 
 // noteUnauthorized learns from a 401, and reports whether another try could go better.

@@ -3,11 +3,9 @@ package registry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"mime"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,12 +22,22 @@ var acceptManifests = http.Header{"Accept": {strings.Join([]string{
 }, ", ")}}
 
 func manifestRequest(method string, name ref.Ref, expect ...int) request {
-	return request{method: method, repo: name, path: "manifests/" + name.Identifier(), header: acceptManifests, access: pull, expect: expect}
+	return request{
+		method: method, repo: name, path: "manifests/" + name.Identifier(), header: acceptManifests, access: pull,
+		expect: expect, maxBody: oci.MaxManifestSize,
+	}
+}
+
+func (r request) putsManifest() bool {
+	return r.method == http.MethodPut && strings.HasPrefix(r.path, "manifests/")
 }
 
 // Resolve returns the digest that a name stands for, with a HEAD where the registry's answer allows.
 func (c *Client) Resolve(ctx context.Context, name ref.Ref) (string, error) {
 	answer, err := c.do(ctx, manifestRequest(http.MethodHead, name, http.StatusOK, http.StatusMethodNotAllowed))
+	if hasStatus(err, http.StatusForbidden) && oci.IsSignatureTag(name.Tag) && c.forbidsMissingTags(ctx, name) {
+		return "", problem.New(problem.NotFound, "%s doesn't have it", name.Registry)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -76,7 +84,7 @@ func (c *Client) PutManifest(ctx context.Context, name ref.Ref, m oci.Manifest) 
 		return problem.New(problem.Unsupported, "it has foreign (Windows) layers, and %s", problem.From(err).Why).
 			Next("Leave them out with --platform linux/amd64, or allow their URLs under validation.manifests.urls in the registry.")
 	}
-	if problem.Is(err, problem.Refused) && name.Digest == "" {
+	if problem.Is(err, problem.Refused) || hasStatus(err, http.StatusForbidden) {
 		// An immutable tag refuses even its own content, as when another run or a lost answer got there first.
 		if digest, _ := c.Resolve(ctx, name); digest == m.Digest {
 			return nil
@@ -90,6 +98,14 @@ func (c *Client) DeleteManifest(ctx context.Context, name ref.Ref) error {
 	r := manifestRequest(http.MethodDelete, name, http.StatusAccepted, http.StatusOK, http.StatusNoContent, http.StatusNotFound)
 	r.access = remove
 	_, err := c.do(ctx, r)
+	if h := c.host(name.Registry); hasStatus(err, http.StatusUnauthorized) && !h.noDeleteScope.Load() {
+		// A token service that doesn't know the scope may grant nothing, where pull and push would do.
+		r.access = push
+		if _, pushErr := c.do(ctx, r); pushErr == nil {
+			h.noDeleteScope.Store(true)
+			return nil
+		}
+	}
 	return err
 }
 
@@ -99,43 +115,5 @@ func (c *Client) CanRead(ctx context.Context, name ref.Ref) error {
 	return err
 }
 
-// Tags lists the tags of name's repository.
-func (c *Client) Tags(ctx context.Context, name ref.Ref) ([]string, error) {
-	var tags []string
-	err := c.pages(ctx, request{repo: name, path: "tags/list?n=1000"}, func(body []byte) error {
-		var page struct {
-			Tags []string `json:"tags"`
-		}
-		err := json.Unmarshal(body, &page)
-		tags = append(tags, page.Tags...)
-		return err
-	})
-	return tags, err
-}
-
-var nextLink = regexp.MustCompile(`<([^>]+)>\s*;[^,]*rel="?next`)
-
-// pages follows Link, since a registry may give fewer entries than it was asked for.
-func (c *Client) pages(ctx context.Context, r request, read func(body []byte) error) error {
-	r.method, r.access, r.expect = http.MethodGet, pull, []int{http.StatusOK}
-	unusable := problem.New(problem.Unsupported, "%s sent a list that is malformed or has no end", r.repo.Registry).
-		Next("Check that no proxy answers in its place.")
-	for seen := map[string]bool{}; ; {
-		answer, err := c.do(ctx, r)
-		if err != nil {
-			return err
-		}
-		if read(answer.body) != nil || seen[answer.url.String()] {
-			return unusable
-		}
-		seen[answer.url.String()] = true
-		next := nextLink.FindStringSubmatch(strings.Join(answer.header.Values("Link"), ","))
-		if next == nil {
-			return nil
-		}
-		r.url, err = c.host(r.repo.Registry).locate(answer.url, next[1])
-		if err != nil {
-			return unusable
-		}
-	}
-}
+// Metered reports whether the registry counts the manifests that it serves against a quota.
+func (c *Client) Metered(registry string) bool { return c.host(registry).metered.Load() }

@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"sync"
 	"time"
@@ -68,9 +67,14 @@ func (p *pace) gaveUp(began time.Time) {
 	p.down = p.lastOK.Before(began)
 }
 
+func (p *pace) isDown() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.down
+}
+
 func (p *pace) attempts(err error) int {
-	op, failed := errors.AsType[*net.OpError](err)
-	silent := failed && (op.Op == "dial" || op.Op == "proxyconnect") || errors.Is(err, errStalled) || os.IsTimeout(err)
+	silent := cannotConnect(err) || errors.Is(err, errStalled) || os.IsTimeout(err)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.down || p.lastOK.IsZero() && silent {

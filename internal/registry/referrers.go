@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,35 +15,66 @@ import (
 	"github.com/airlift/airlift/internal/registry/oci"
 )
 
+// ErrUnlisted is in the chain of Referrers' error if the registry refuses to list them. The digests
+// that come with it are those of the fallback tag.
+var ErrUnlisted = errors.New("the list of referrers was refused")
+
 // Referrers returns the digests of the manifests whose subject is name's digest.
 func (c *Client) Referrers(ctx context.Context, name ref.Ref) ([]string, error) {
-	h := c.host(name.Registry)
 	var entries []oci.Descriptor
-	noAPI := h.noReferrersAPI.Load()
-	if !noAPI {
-		err := c.pages(ctx, request{repo: name, path: "referrers/" + name.Digest}, func(body []byte) error {
-			var page oci.Fields
-			err := json.Unmarshal(body, &page)
-			entries = append(entries, page.Manifests...)
-			return err
-		})
-		if err != nil && (ctx.Err() != nil || problem.Is(err, problem.Unreachable) || problem.Is(err, problem.Quota)) {
-			return nil, err
-		}
-		// Registries without the API answer 404, but also 400, 401, 405 or a page of HTML. One that
-		// has it says so in JSON when only the repository is missing.
-		if status, ok := errors.AsType[*statusError](err); ok && status.status == http.StatusNotFound && !strings.Contains(status.text, "_UNKNOWN") {
-			h.noReferrersAPI.Store(true)
-		}
-		noAPI = err != nil
+	var apiErr error
+	asked := false
+	c.host(name.Registry).firstReferrers.Do(func() {
+		entries, apiErr = c.askReferrersAPI(ctx, name)
+		asked = true
+	})
+	if !asked {
+		entries, apiErr = c.askReferrersAPI(ctx, name)
 	}
-	if noAPI {
-		var err error
-		entries, err = c.fallbackReferrers(ctx, name)
-		if err != nil {
-			return nil, err
-		}
+	if apiErr == nil {
+		return digestsOf(entries), nil
 	}
+	if ctx.Err() != nil || problem.Is(apiErr, problem.Unreachable) || problem.Is(apiErr, problem.Quota) || errors.Is(apiErr, errEndless) {
+		return nil, apiErr
+	}
+	entries, err := c.fallbackReferrers(ctx, name)
+	if err == nil && problem.Is(apiErr, problem.LoginRefused) && !c.forbidsMissingTags(ctx, name) {
+		refusal := *problem.From(apiErr)
+		refusal.Err = ErrUnlisted
+		err = &refusal
+	}
+	return digestsOf(entries), err
+}
+
+var errNoReferrersAPI = errors.New("the registry has no referrers API")
+
+func (c *Client) askReferrersAPI(ctx context.Context, name ref.Ref) ([]oci.Descriptor, error) {
+	h := c.host(name.Registry)
+	if h.noReferrersAPI.Load() {
+		return nil, errNoReferrersAPI
+	}
+	var entries []oci.Descriptor
+	err := c.pages(ctx, request{repo: name, path: "referrers/" + name.Digest}, func(body []byte) error {
+		var page oci.Fields
+		err := json.Unmarshal(body, &page)
+		entries = append(entries, page.Manifests...)
+		return err
+	})
+	// Registries without the API answer 404, but also 400, 401, 405 or a page of HTML. One that has it
+	// says in JSON that only the repository is missing, or that this login may not ask.
+	status, answered := errors.AsType[*statusError](err)
+	if answered && status.status == http.StatusNotFound && !strings.Contains(status.text, "_UNKNOWN") {
+		h.noReferrersAPI.Store(true)
+	}
+	if answered && problem.Is(err, problem.LoginRefused) && !deniedInWords.MatchString(status.text) {
+		return nil, errNoReferrersAPI
+	}
+	return entries, err
+}
+
+var deniedInWords = regexp.MustCompile(`^(DENIED|UNAUTHORIZED|FORBIDDEN):`)
+
+func digestsOf(entries []oci.Descriptor) []string {
 	var digests []string
 	for _, entry := range entries {
 		if lock.ValidDigest(entry.Digest) {
@@ -50,13 +82,14 @@ func (c *Client) Referrers(ctx context.Context, name ref.Ref) ([]string, error) 
 		}
 	}
 	slices.Sort(digests)
-	return slices.Compact(digests), nil
+	return slices.Compact(digests)
 }
 
 func (c *Client) fallbackReferrers(ctx context.Context, subject ref.Ref) ([]oci.Descriptor, error) {
 	// A HEAD comes first, because Docker Hub counts a GET.
 	digest, err := c.Resolve(ctx, subject.WithTag(oci.FallbackTag(subject.Digest)))
-	if problem.Is(err, problem.NotFound) {
+	// GitLab answers a missing fallback tag with the subject itself.
+	if problem.Is(err, problem.NotFound) || digest == subject.Digest {
 		return nil, nil
 	}
 	if err != nil {
@@ -79,6 +112,9 @@ func (c *Client) ListReferrer(ctx context.Context, subject ref.Ref, entry oci.De
 func (c *Client) HasReferrer(ctx context.Context, repo ref.Ref, referrer lock.Referrer) (bool, error) {
 	if referrer.Tag == "" {
 		digests, err := c.Referrers(ctx, repo.WithDigest(referrer.Subject))
+		if errors.Is(err, ErrUnlisted) { // A client turns to the fallback tag too.
+			err = nil
+		}
 		return slices.Contains(digests, referrer.Manifest.Digest), err
 	}
 	digest, err := c.Resolve(ctx, repo.WithTag(referrer.Tag))

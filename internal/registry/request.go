@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/airlift/airlift/internal/credential"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -39,13 +41,17 @@ type request struct {
 	access access
 	// mountFrom is a second repository to read.
 	mountFrom string
-	body      []byte
+	// namedScope is what a 401 said that the request needs.
+	namedScope string
+	body       []byte
 	// stream is a body of size bytes that can be sent only once.
 	stream io.Reader
 	size   int64
 	// responseTimeout is how long the answer may take once the body is sent, if longer than a stall.
 	responseTimeout time.Duration
 	expect          []int
+	// maxBody is the longest answer to read, if not maxReply.
+	maxBody int64
 }
 
 // reply is a whole answer.
@@ -66,14 +72,19 @@ func (c *Client) do(ctx context.Context, r request) (reply, error) {
 	}
 	var answer reply
 	err := c.retry(ctx, c.host(r.repo.Registry), func() (err error) {
-		if err := c.requests.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer c.requests.Release(1)
-		answer, err = c.exchange(ctx, r)
+		answer, err = c.exchangeSmall(ctx, r)
 		return err
 	})
 	return answer, c.explain(r, err)
+}
+
+// exchangeSmall is exchange, within the host's limit on small requests.
+func (c *Client) exchangeSmall(ctx context.Context, r request) (answer reply, err error) {
+	err = c.host(r.repo.Registry).gate.pass(ctx, func() error {
+		answer, err = c.exchange(ctx, r)
+		return err
+	})
+	return answer, err
 }
 
 // exchange makes one attempt, and reads the answer.
@@ -83,45 +94,85 @@ func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
 		return reply{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
+	limit := cmp.Or(r.maxBody, maxReply)
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	if int64(len(body)) > limit {
+		return reply{}, problem.New(problem.Unsupported, "%s sent an answer of more than %d MiB", r.repo.Registry, limit>>20).
+			Next("No registry takes a manifest that large. Tell the image's publisher, or leave it out with --exclude.")
+	}
 	return reply{response.StatusCode, response.Header, response.Request.URL, response.ContentLength, body}, err
 }
 
-// open makes one attempt, logging in again if it must, and returns an expected answer unread.
+// open makes one attempt, and returns an expected answer unread. A credential helper's login may run
+// out in a long copy, so one that worked and is now refused is asked for again.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	h := c.host(r.repo.Registry)
 	if err := h.pace.wait(ctx); err != nil {
 		return nil, err
 	}
+	response, login, err := c.openWithLogin(ctx, h, r)
+	status, answered := errors.AsType[*statusError](err)
+	if !answered || !status.refusesLogin || !c.renewLogin(h, r, login) {
+		return response, err
+	}
+	if r.stream != nil {
+		return nil, errTokenExpired
+	}
+	response, _, err = c.openWithLogin(ctx, h, r)
+	return response, err
+}
+
+// openWithLogin gets a new token if it must. It also returns the login that it used.
+func (c *Client) openWithLogin(ctx context.Context, h *host, r request) (*http.Response, credential.Login, error) {
 	stale := ""
 	for attempt := 0; ; attempt++ {
-		authorization, err := c.authorize(ctx, h, r, stale)
+		login := c.loginFor(h, r)
+		authorization, err := c.authorize(ctx, h, r, login, stale)
 		if err != nil {
-			return nil, err
+			return nil, login, err
 		}
 		response, err := c.follow(ctx, h, r, authorization)
 		if err != nil {
-			return nil, err
+			return nil, login, err
 		}
 		if slices.Contains(r.expect, response.StatusCode) {
-			h.pace.succeeded()
-			c.noteAccepted(h, r, authorization)
-			return response, nil
+			h.noteAnswer(r, response, login, authorization)
+			return response, login, nil
 		}
 		failure := newStatusError(response, h.owns(response.Request.URL))
 		if failure.status != http.StatusUnauthorized || !failure.fromRegistry {
-			return nil, failure
+			return nil, login, failure
 		}
+		failure.refusesLogin = strings.HasPrefix(authorization, "Basic ") || login.RegistryToken != ""
 		renewable := c.noteUnauthorized(h, r, failure, authorization)
 		// A token can run out again between its issue and its use, but a lack of scope won't mend.
 		if !renewable || attempt >= maxAttempts || attempt >= 1 && stale != "" && !failure.tokenExpired() {
-			return nil, failure
+			return nil, login, failure
 		}
 		if r.stream != nil {
 			h.forget(r, authorization)
-			return nil, errTokenExpired
+			return nil, login, errTokenExpired
 		}
 		stale = authorization
+		r.namedScope = parseChallenge(failure.header).Parameters["scope"]
+	}
+}
+
+// noteAnswer learns from an expected answer.
+func (h *host) noteAnswer(r request, response *http.Response, login credential.Login, authorization string) {
+	h.pace.succeeded()
+	h.outage.served.Store(true)
+	served := response.StatusCode == http.StatusOK
+	if served && r.access == pull && strings.HasPrefix(r.path, "manifests/") {
+		h.metered.Store(response.Header.Get("RateLimit-Remaining") != "")
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if served {
+		h.readable[r.repo.Path] = true
+	}
+	if strings.HasPrefix(authorization, "Basic ") {
+		h.accepted[login] = true
 	}
 }
 
@@ -141,10 +192,11 @@ func (c *Client) follow(ctx context.Context, h *host, r request, authorization s
 	}
 	anonymous := ""
 	for range 10 {
-		sent := anonymous
+		sent, role := anonymous, RoleRedirect
 		if h.owns(target) {
-			sent = authorization
+			sent, role = authorization, RoleRegistry
 		}
+		c.options.Link.noteContact(target, role, h.name)
 		response, err := c.send(ctx, r, target, sent)
 		if err != nil {
 			return nil, err
@@ -221,11 +273,26 @@ type statusError struct {
 	// text is the registry's own words, or "".
 	text         string
 	fromRegistry bool
+	// host is who answered.
+	host string
+	// refusesLogin is set if the login itself was judged, and not a token that was issued for it.
+	refusesLogin bool
+}
+
+func hasStatus(err error, statuses ...int) bool {
+	e, answered := errors.AsType[*statusError](err)
+	return answered && slices.Contains(statuses, e.status)
+}
+
+// overloaded reports whether the answer asks for fewer requests.
+func overloaded(err error) bool {
+	e, answered := errors.AsType[*statusError](err)
+	return answered && (e.status == http.StatusTooManyRequests || e.status >= 500 && transient(e))
 }
 
 func newStatusError(response *http.Response, fromRegistry bool) *statusError {
 	defer response.Body.Close()
-	e := &statusError{status: response.StatusCode, header: response.Header, fromRegistry: fromRegistry}
+	e := &statusError{status: response.StatusCode, header: response.Header, fromRegistry: fromRegistry, host: response.Request.URL.Host}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	if decoded, ok := transport.CheckError(response).(*transport.Error); ok { //nolint:errorlint // It isn't wrapped.
@@ -241,8 +308,15 @@ func diagnostics(e *transport.Error) string {
 	var parts []string
 	for _, d := range e.Errors {
 		text := string(d.Code) + ": " + d.Message
-		if detail, ok := d.Detail.(string); ok {
+		switch detail := d.Detail.(type) {
+		case string:
 			text += ": " + detail
+		case map[string]any: // zot says here what it dislikes.
+			for _, key := range slices.Sorted(maps.Keys(detail)) {
+				if value, ok := detail[key].(string); ok {
+					text += ", " + key + ": " + value
+				}
+			}
 		}
 		parts = append(parts, text)
 	}

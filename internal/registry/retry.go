@@ -56,6 +56,9 @@ type backoff struct {
 	began     time.Time
 	failures  int
 	throttled time.Duration
+	// firstFailure is the first since the last progress, and waiting is set while the host is away.
+	firstFailure time.Time
+	waiting      bool
 }
 
 func (c *Client) newBackoff(h *host) *backoff { return &backoff{client: c, host: h, began: time.Now()} }
@@ -71,6 +74,9 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 	if !transient(err) {
 		return err
 	}
+	if b.failures == 0 || b.firstFailure.Before(b.began) {
+		b.firstFailure = time.Now()
+	}
 	delay := b.client.options.Timing.Backoff << min(b.failures, 5)
 	delay = delay/2 + rand.N(delay)
 	status, answered := errors.AsType[*statusError](err)
@@ -79,20 +85,25 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 	}
 	if answered && status.status == http.StatusTooManyRequests {
 		if b.host.pace.throttle(delay) {
-			b.client.options.Notice(fmt.Sprintf("%s answers 429 Too Many Requests: waiting %s, then going slower", b.host.name, delay.Round(time.Second/10)))
+			b.client.options.Notice(fmt.Sprintf("%s answers 429 Too Many Requests: waiting %s, then going slower", b.host.blame(err), delay.Round(time.Second/10)))
 		}
 		b.throttled += delay
 		if status.retryAfter() > 0 && b.throttled < maxThrottled {
 			return sleep(ctx, delay)
 		}
+		// With no word on how long, the quota may be one for each minute, as registry.k8s.io's is.
+		if status.retryAfter() <= 0 && b.throttled < b.client.options.Timing.Outage/4 && !b.host.pace.isDown() {
+			b.failures = min(b.failures+1, maxAttempts/2)
+			return sleep(ctx, delay)
+		}
 	}
 	b.failures++
-	if b.failures >= b.host.pace.attempts(err) {
+	if b.failures >= b.host.pace.attempts(err) && !b.outlast(ctx, err) {
 		b.host.pace.gaveUp(b.began)
 		return err
 	}
 	if b.failures == 4 || errors.Is(err, errStalled) {
-		b.client.options.Notice(fmt.Sprintf("%s: %s; trying again", b.host.name, b.client.summarize(err)))
+		b.client.options.Notice(fmt.Sprintf("%s: %s; trying again", b.host.blame(err), b.client.summarize(err)))
 	}
 	return sleep(ctx, delay)
 }
@@ -114,7 +125,7 @@ func transient(err error) bool {
 		return status.status >= 500 && status.retryAfter() <= maxRetryAfter &&
 			!storageFull.MatchString(status.text) && !strings.Contains(status.text, "MANIFEST_")
 	}
-	return tlsProblem("", err) == nil && proxyProblem("", err) == nil
+	return tlsProblem("", "", err) == nil && proxyProblem("", err) == nil
 }
 
 func (e *statusError) retryAfter() time.Duration {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -41,7 +42,7 @@ func (b *remoteBlob) span(ctx context.Context, from, end int64) *span {
 }
 
 func (s *span) request() request {
-	r := request{method: http.MethodGet, repo: s.blob.repo, path: "blobs/" + s.blob.Digest, access: pull, expect: []int{http.StatusOK, http.StatusPartialContent}}
+	r := blobRequest(http.MethodGet, s.blob.repo, s.blob.Blob, http.StatusOK, http.StatusPartialContent)
 	if s.next > 0 || s.end < s.blob.Size {
 		r.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", s.next, s.end-1)}}
 	}
@@ -50,8 +51,12 @@ func (s *span) request() request {
 
 // connect opens the body, unless it is open.
 func (s *span) connect() error {
+	attempt := s.attempt
+	if s.blob.Size <= smallBlob {
+		attempt = func() error { return s.blob.host.gate.pass(s.ctx, s.attempt) }
+	}
 	for s.body == nil {
-		if err := s.attempt(); err != nil {
+		if err := attempt(); err != nil {
 			if err := s.backoff.wait(s.ctx, err); err != nil {
 				return s.blob.client.explain(s.request(), err)
 			}
@@ -77,7 +82,7 @@ func (s *span) attempt() error {
 			return err
 		case r.url != nil:
 			return errRetryRange
-		case r.header != nil && (status.status == http.StatusRequestedRangeNotSatisfiable || status.status == http.StatusNotImplemented):
+		case r.header != nil && hasStatus(err, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented, http.StatusBadRequest):
 			s.blob.host.noRanges.Store(true)
 			return errRetryRange
 		}
@@ -87,12 +92,10 @@ func (s *span) attempt() error {
 		s.blob.storage.Store(response.Request.URL)
 	}
 	s.whole = response.StatusCode == http.StatusOK
-	if s.whole {
-		if response.ContentLength >= 0 && response.ContentLength != s.blob.Size {
-			err = oci.Corrupt(s.blob.Digest)
-		} else {
-			_, err = io.CopyN(io.Discard, response.Body, s.next)
-		}
+	if size := wholeSize(response); size >= 0 && size != s.blob.Size {
+		err = s.blob.wrongSize(response, size)
+	} else if s.whole {
+		_, err = io.CopyN(io.Discard, response.Body, s.next)
 	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", s.next)) {
 		s.blob.host.noRanges.Store(true)
 		err = errRetryRange
@@ -103,6 +106,27 @@ func (s *span) attempt() error {
 	}
 	s.body = response.Body
 	return nil
+}
+
+// wholeSize returns the size that an answer gives the whole blob, or -1.
+func wholeSize(response *http.Response) int64 {
+	if response.StatusCode == http.StatusOK {
+		return response.ContentLength
+	}
+	_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
+	size, err := strconv.ParseInt(total, 10, 64)
+	if err != nil {
+		return -1
+	}
+	return size
+}
+
+// wrongSize blames the manifest, unless a proxy has answered with a page of its own.
+func (b *remoteBlob) wrongSize(response *http.Response, size int64) error {
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+		return oci.Corrupt(b.Digest)
+	}
+	return oci.WrongSize(b.Digest, b.Size, size)
 }
 
 func (s *span) Read(p []byte) (int, error) {

@@ -19,7 +19,11 @@ import (
 
 const (
 	firstChunk = 8 << 20
-	minChunk   = 32 << 10
+	// ECR, and any registry that hands chunks to S3, takes none under safeChunk but the last.
+	safeChunk = 5 << 20
+	minChunk  = 32 << 10
+	// cutsBeforeSmallChunks is how many failures in a row show that nothing but small chunks will pass.
+	cutsBeforeSmallChunks = 4
 )
 
 // Opener opens a blob from its start. again is set when an earlier reader's bytes went to waste.
@@ -71,21 +75,27 @@ func (c *Client) Upload(ctx context.Context, name ref.Ref, blob lock.Blob, open 
 		if chunk > 0 {
 			sent = min(chunk, sent)
 		}
-		smaller := max(min(sent/2, firstChunk), minChunk, u.minChunk)
+		smaller := u.smaller(sent)
 		status, answered := errors.AsType[*statusError](err)
 		switch {
-		case answered && status.status == http.StatusExpectationFailed && chunk == 0: // Chunks carry no Expect.
-			chunk = smaller
+		case answered && status.status == http.StatusExpectationFailed && !u.noExpect:
+			u.noExpect = true
 			continue
 		case answered && status.status == http.StatusRequestEntityTooLarge && smaller < sent:
 			chunk = smaller
 			u.limitChunks(chunk)
 			continue
+		case answered && sent < blob.Size && u.refusesChunks(status):
+			chunk = 0
+			u.host.noChunks.Store(true)
+			continue
 		case answered && u.lost(status):
 			err = errors.New("it dropped the upload: " + c.summarize(status))
 		}
 		// A proxy may cut long requests, or close on a large one without its 413 getting through.
-		if (!answered || status.status == http.StatusBadGateway || status.status == http.StatusGatewayTimeout || u.lost(status)) && b.failures >= 1 && smaller < sent {
+		cut := !answered || status.status == http.StatusBadGateway || status.status == http.StatusGatewayTimeout || u.lost(status)
+		due := b.failures >= 1 && smaller >= safeChunk || b.failures >= cutsBeforeSmallChunks
+		if cut && due && smaller < sent && !u.host.noChunks.Load() {
 			chunk = smaller
 		}
 		if err := b.wait(ctx, err); err != nil {
@@ -102,6 +112,26 @@ type upload struct {
 	blob     lock.Blob
 	location *url.URL
 	minChunk int64
+	// noExpect is set once Expect has been refused, and cut if a chunk of this attempt was.
+	noExpect, cut bool
+}
+
+// smaller returns the size of chunk to try after one request of sent bytes has failed.
+func (u *upload) smaller(sent int64) int64 {
+	floor := int64(minChunk)
+	if sent > safeChunk {
+		floor = safeChunk
+	}
+	return max(min(sent/2, firstChunk), floor, u.minChunk)
+}
+
+// refusesChunks reports whether an upload in chunks failed for being so, as at Artifact Registry, and
+// can go back to one request.
+func (u *upload) refusesChunks(e *statusError) bool {
+	var forced bool
+	u.host.locked(func() { forced = u.host.chunkSize > 0 })
+	return !forced && u.location != nil && !transient(e) && e.status != http.StatusRequestEntityTooLarge &&
+		e.status != http.StatusUnauthorized && !(u.cut && u.lost(e))
 }
 
 // lost reports whether the registry no longer has the upload as we left it, so that it must start over.
@@ -123,7 +153,7 @@ func (u *upload) limitChunks(size int64) {
 }
 
 func (u *upload) attempt(ctx context.Context, source io.Reader, chunk int64) error {
-	u.location = nil
+	u.location, u.cut = nil, false
 	answer, err := u.client.do(ctx, startRequest(u.repo))
 	if err != nil {
 		return err
@@ -132,10 +162,20 @@ func (u *upload) attempt(ctx context.Context, source io.Reader, chunk int64) err
 		return err
 	}
 	u.minChunk, _ = strconv.ParseInt(answer.header.Get("OCI-Chunk-Min-Length"), 10, 64)
-	if chunk == 0 || chunk >= u.blob.Size {
+	whole := chunk == 0 || chunk >= u.blob.Size
+	if whole && u.blob.Size <= smallBlob {
+		// It is read first, so that no request to the source waits for a slot while this one holds one.
+		r := u.commitRequest()
+		r.body, err = io.ReadAll(source)
+		if err == nil {
+			_, err = u.client.exchangeSmall(ctx, r)
+		}
+		return err
+	}
+	if whole {
 		r := u.commitRequest()
 		r.stream, r.size = source, u.blob.Size
-		if u.blob.Size > 1<<20 { // Hear a refusal before the source is read.
+		if u.blob.Size > 1<<20 && !u.noExpect { // Hear a refusal before the source is read.
 			r.header.Set("Expect", "100-continue")
 		}
 		_, err := u.client.exchange(ctx, r)
@@ -199,6 +239,7 @@ func (u *upload) sendChunk(ctx context.Context, offset int64, chunk []byte) erro
 		if _, answered := errors.AsType[*statusError](err); !answered {
 			cuts++
 		}
+		u.cut = u.cut || transient(err)
 		if cuts == 3 { // Start over with smaller chunks.
 			return err
 		}

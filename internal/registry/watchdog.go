@@ -26,7 +26,9 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(ctx)
 	request.Header.Set("User-Agent", "airlift")
 	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = &watchedUpload{request.Body, t, stall, w.responseTimeout, request.ContentLength}
+		request.Body = &watchedUpload{
+			ReadCloser: request.Body, timer: t, stall: stall, responseTimeout: w.responseTimeout, size: request.ContentLength,
+		}
 	} else {
 		t.sending(w.responseTimeout)
 	}
@@ -35,7 +37,7 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		err = stallOr(ctx, err)
 		cancel(nil)
-		return nil, err
+		return nil, &hopError{request.URL.Host, err}
 	}
 	response.Body = &watchedDownload{response.Body, ctx, cancel, t.timer, stall}
 	return response, nil
@@ -79,20 +81,41 @@ type watchedUpload struct {
 	io.ReadCloser
 	timer                  *stallTimer
 	stall, responseTimeout time.Duration
-	left                   int64
+	size, sent             int64
+	began                  time.Time
 }
+
+const (
+	// inBuffers is what the kernels and proxies on the way may hold of an upload.
+	inBuffers = 10 << 20
+	// slowestPerStall is the least that a live registry reads in the time of a stall: some 25 kB/s.
+	slowestPerStall = 500_000
+)
 
 func (u *watchedUpload) Read(p []byte) (int, error) {
 	u.timer.sending(0)
 	n, err := u.ReadCloser.Read(p)
-	u.left -= int64(n)
-	if u.left > 0 {
-		// The kernel takes megabytes at a time, so a slow link looks idle for a while.
-		u.timer.sending(3 * u.stall)
+	if u.sent == 0 {
+		u.began = time.Now()
+	}
+	u.sent += int64(n)
+	if u.sent < u.size {
+		u.timer.sending(3*u.stall + u.drainTime())
 	} else {
-		u.timer.sending(u.responseTimeout)
+		u.timer.sending(u.responseTimeout + u.drainTime())
 	}
 	return n, err
+}
+
+// drainTime is how long the registry may need to read what is in the buffers. All that time, a slow
+// one looks idle. Only what has gone beyond them shows that it is faster than the slowest.
+func (u *watchedUpload) drainTime() time.Duration {
+	buffered := min(u.sent, inBuffers)
+	slowest := time.Duration(float64(u.stall) * float64(buffered) / slowestPerStall)
+	if u.sent == buffered {
+		return slowest
+	}
+	return time.Duration(min(float64(slowest), float64(time.Since(u.began))*inBuffers/float64(u.sent-buffered)))
 }
 
 type watchedDownload struct {

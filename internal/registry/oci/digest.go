@@ -25,6 +25,14 @@ func Corrupt(digest string) *problem.Error {
 	return &problem.Error{Cause: problem.Damaged, Why: "the content of " + digest + " doesn't match that digest", Err: errRetryable}
 }
 
+// WrongSize returns the error for content whose size isn't the stated one. Asking again won't mend it.
+func WrongSize(digest string, stated, actual int64) *problem.Error {
+	p := problem.New(problem.Damaged, "its manifest gives %s %d bytes, but that has %d, so nodes would refuse the image", digest, stated, actual).
+		Next("Tell the image's publisher, or leave it out with --exclude.")
+	p.Err = ErrCorrupt
+	return p
+}
+
 // Refetch calls fetch again while its content is corrupt. The error that it gives up with isn't retryable.
 func Refetch(registry string, attempts int, fetch func() error) error {
 	var err error
@@ -68,6 +76,11 @@ func (h hasher) digest() string { return h.prefix + hex.EncodeToString(h.Sum(nil
 func FallbackTag(digest string) string {
 	algorithm, sum, _ := strings.Cut(digest, ":")
 	return algorithm + "-" + sum[:min(len(sum), 64)]
+}
+
+// IsSignatureTag reports whether tag is a fallback tag or one of cosign's.
+func IsSignatureTag(tag string) bool {
+	return strings.HasPrefix(tag, "sha256-") || strings.HasPrefix(tag, "sha512-")
 }
 
 // PinTag is the tag that keeps a pinned digest from garbage collection.

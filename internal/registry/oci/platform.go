@@ -56,7 +56,8 @@ func RequirePlatforms(wanted, have []string) error {
 func Subset(ctx context.Context, index Manifest, wanted []string, fetch Fetch) (Manifest, error) {
 	fields := index.Fields()
 	var err error
-	fields.Manifests, err = flatten(ctx, fields.Manifests, fetch, 0)
+	budget := maxManifests
+	fields.Manifests, err = flatten(ctx, fields.Manifests, fetch, 0, &budget)
 	if err != nil {
 		return Manifest{}, err
 	}
@@ -92,8 +93,13 @@ func Subset(ctx context.Context, index Manifest, wanted []string, fetch Fetch) (
 	return NewManifest(body, index.MediaType, "")
 }
 
-// flatten puts the entries of each nested index in that index's place.
-func flatten(ctx context.Context, entries []Descriptor, fetch Fetch, depth int) ([]Descriptor, error) {
+// flatten puts the entries of each nested index in that index's place. It takes each entry from budget,
+// since a few indexes that each list the next many times would have no end.
+func flatten(ctx context.Context, entries []Descriptor, fetch Fetch, depth int, budget *int) ([]Descriptor, error) {
+	*budget -= len(entries)
+	if *budget < 0 {
+		return nil, errTooMany
+	}
 	var flat []Descriptor
 	for _, entry := range entries {
 		if !types.MediaType(entry.MediaType).IsIndex() || entry.Platform != nil || !lock.ValidDigest(entry.Digest) || depth == maxDepth {
@@ -104,7 +110,7 @@ func flatten(ctx context.Context, entries []Descriptor, fetch Fetch, depth int) 
 		if err != nil {
 			return nil, err
 		}
-		inner, err := flatten(ctx, nested.Fields().Manifests, fetch, depth+1)
+		inner, err := flatten(ctx, nested.Fields().Manifests, fetch, depth+1, budget)
 		if err != nil {
 			return nil, err
 		}
