@@ -7,11 +7,13 @@ import "context"
 func Resolve(ctx context.Context, job Job) ([]Result, error) {
 	r := newRun(job, nil)
 	r.lockOnly = true
-	r.each(ctx, every, func(ctx context.Context, it *item) error {
+	each(ctx, r.items, func(ctx context.Context, it *item) error {
 		if err := r.resolve(ctx, it); err != nil || it.settled {
 			return err
 		}
 		return r.discover(ctx, it, it.source, it.from)
 	})
+	r.checkSizes(ctx)
+	r.updateStash()
 	return r.results(), ctx.Err()
 }

@@ -89,6 +89,10 @@ func (c *call) printOutcome(outcome *pipeline.Outcome) {
 		}
 		c.say("%s", line)
 	}
+	if len(outcome.Costs) > 0 {
+		report(c, "platforms", outcome.Costs)
+	}
+	c.printHosts(outcome)
 	c.say("%s", headline(outcome, check))
 }
 

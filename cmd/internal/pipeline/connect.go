@@ -30,7 +30,7 @@ func (r *Run) connectToPush(ctx context.Context, network *auth.Network, root ref
 		return login, err
 	}
 	client := registry.New(registry.Options{
-		Network: network, Named: []string{root.Host()}, Notice: r.Notice, Link: r.link, Login: findLogin,
+		Network: network, Named: []string{root.Host()}, Notice: r.Notice, Link: r.link, Login: findLogin, Renew: r.keychain.Renew,
 		LoginFix: "Run `airlift login " + root.Host() + "`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD.",
 	})
 	asks, err := client.CheckLogin(ctx, root)

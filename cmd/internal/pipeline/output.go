@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/lock"
@@ -155,18 +157,25 @@ func (o *Output) TestAccess(ctx context.Context) ([]problem.Warning, error) {
 		return nil, err
 	}
 	tested := map[string]bool{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(64)
 	for _, target := range o.Lock.Mirror.Targets {
 		for _, name := range target.Names {
 			if tested[name.Path] {
 				continue
 			}
 			tested[name.Path] = true
-			// An image that is missing is for `verify` to report. Here only the login is in question.
-			_, err := client.Resolve(ctx, root.Join(o.Lock.Mirror.Relative(name), name))
-			if err != nil && !problem.Is(err, problem.NotFound) {
-				return nil, err
-			}
+			group.Go(func() error {
+				_, err := client.Resolve(ctx, root.Join(o.Lock.Mirror.Relative(name), name))
+				if problem.Is(err, problem.NotFound) { // That is for `verify` to report. Here only the login is in question.
+					return nil
+				}
+				return err
+			})
 		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	return warnings, nil
 }

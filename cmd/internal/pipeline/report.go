@@ -12,6 +12,7 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry"
 	"github.com/airlift/airlift/internal/text/units"
 	"github.com/airlift/airlift/mirror"
 )
@@ -49,6 +50,9 @@ type Outcome struct {
 	Drifted bool
 	// LockOnly is set for a run that looks digests up, and copies nothing.
 	LockOnly bool
+	// Costs says what each platform adds to the copy. Hosts, set by a check, are those that it needs.
+	Costs []mirror.Cost
+	Hosts []registry.Contact
 	// Output and Next are set once the output folder is written.
 	Output *Output
 	Next   steps.Run

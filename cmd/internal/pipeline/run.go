@@ -15,10 +15,7 @@ import (
 	"github.com/airlift/airlift/mirror"
 )
 
-const (
-	defaultSecretName = "airlift-pull"
-	defaultJobs       = 12
-)
+const defaultSecretName = "airlift-pull"
 
 // Events is how a run reports as it goes. Each function must be set, and safe for concurrent use.
 type Events struct {
@@ -92,7 +89,9 @@ func New(options Options) (*Run, error) {
 		Options: options, naming: naming, platforms: platforms, shard: shard,
 		network: network, keychain: new(auth.Keychain), link: link,
 	}
-	client := registry.New(registry.Options{Network: network, Login: r.sourceLogin, Named: named, Notice: r.Notice, Link: link})
+	client := registry.New(registry.Options{
+		Network: network, Login: r.sourceLogin, Renew: r.keychain.Renew, Named: named, Notice: r.Notice, Link: link,
+	})
 	r.upstreams = mirror.Upstreams{Client: client, Caches: caches}
 	return r, nil
 }
@@ -144,6 +143,6 @@ func (r *Run) job(images []lock.Image, previous *lock.Lock) mirror.Job {
 		Images: images, Source: r.upstreams, Link: r.link, OnBytes: r.Bytes,
 		Previous: previous, Locked: c.Locked, OnTagMoved: c.OnTagMoved,
 		Platforms: r.platforms, NoSignatures: c.NoSignatures, RefreshSignatures: c.RefreshSignatures,
-		TempDir: c.TempDir,
+		TempDir: c.TempDir, StashDir: stashDir(), OnCosts: r.sayCosts,
 	}
 }

@@ -93,7 +93,7 @@ func parseLink(c config.Config) (link *registry.Link, err error) {
 	if c.Jobs < 0 || c.Jobs > 256 {
 		return nil, problem.BadInput("%d is out of range", c.Jobs).At("--jobs").Next("Give a number from 1 to 256.")
 	}
-	return registry.NewLink(cmp.Or(c.Jobs, defaultJobs), limit), nil
+	return registry.NewLink(c.Jobs, limit), nil
 }
 
 // parsePlatforms returns them sorted. One value may list several, with commas.

@@ -100,12 +100,23 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		}
 	}
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, previous)) }
+	var costs []mirror.Cost
+	job.OnCosts = func(total int64, platforms []mirror.Cost) {
+		costs = platforms
+		if from == nil { // A bundle's platforms were chosen when it was saved.
+			r.sayCosts(total, platforms)
+		}
+	}
 	r.Start(len(job.Images))
 	results, err := mirror.Copy(ctx, job, target)
 	if err != nil {
 		return nil, err
 	}
 	outcome, err := r.account(inv, results, previous)
+	outcome.Costs = costs
+	if check && from == nil {
+		outcome.Hosts = r.link.Contacts()
+	}
 	if err != nil || !writes {
 		return outcome, err
 	}
