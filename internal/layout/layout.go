@@ -9,8 +9,9 @@ const (
 	SecretsDir    = "secrets"
 	NodeDir       = "node"
 	EarlierDir    = "earlier"
+	FilesDir      = "files"
 	KubeadmFile   = "kubeadm.yaml"
 )
 
 // Entries lists them all.
-var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, EarlierDir, KubeadmFile}
+var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, EarlierDir, FilesDir, KubeadmFile}

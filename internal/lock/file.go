@@ -95,6 +95,9 @@ func (l *Lock) validate() string {
 	if len(l.Images) == 0 {
 		return "it lists no image"
 	}
+	if why := validateFiles(l.Files); why != "" {
+		return why
+	}
 	targets, listed := map[ref.Ref]Target{}, map[ref.Ref]string{}
 	if l.Mirror != nil {
 		for _, target := range slices.Backward(l.Mirror.Targets) {
@@ -145,6 +148,7 @@ func (l *Lock) validate() string {
 func (l *Lock) Marshal() []byte {
 	l.Version = Version
 	slices.SortFunc(l.Images, func(a, b Image) int { return ref.Compare(a.Source, b.Source) })
+	slices.SortFunc(l.Files, func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
 	for i := range l.Images {
 		uses := slices.SortedFunc(slices.Values(l.Images[i].Uses), compareUses)
 		l.Images[i].Uses = slices.Compact(uses)

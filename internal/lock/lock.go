@@ -17,6 +17,8 @@ type Lock struct {
 	// Kubernetes lists the versions whose kubeadm images are held, the newest last.
 	Kubernetes []string `json:"kubernetes,omitempty"`
 	Images     []Image  `json:"images"`
+	// Files are those that `save` carries.
+	Files []File `json:"files,omitempty"`
 	// Mirror is absent from a bundle's lock.
 	Mirror *Mirror `json:"mirror,omitempty"`
 }
@@ -48,6 +50,8 @@ type Image struct {
 	Referrers []Referrer `json:"referrers,omitempty"`
 	// ReferrersSkipped is set when signatures were not looked for.
 	ReferrersSkipped bool `json:"referrersSkipped,omitempty"`
+	// SignedBy has an entry for each of `signers` that the image was checked against.
+	SignedBy []Signer `json:"signedBy,omitempty"`
 }
 
 // Content is a manifest and all that it needs.
