@@ -68,7 +68,7 @@ func doctorOptions(ctx context.Context, c *call) (o doctor.Options, err error) {
 		Runtime: c.cli.String("runtime"), ContainerdConfig: c.cli.String("containerd-config"),
 	}
 	// These go into a kubeadm.yaml, which doctor doesn't write, and for which it needs no version.
-	c.config.PodNetworkCIDR, c.config.ControlPlaneEndpoint = "", ""
+	c.config.PodNetworkCIDR, c.config.ControlPlaneEndpoint, c.config.CRISocket = "", "", ""
 	if o.NodeIPs, err = parseNodeIPs(c.cli.StringSlice("node-ip")); err != nil {
 		return o, err
 	}

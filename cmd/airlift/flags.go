@@ -17,7 +17,7 @@ import (
 // The groups of settings that commands share.
 var (
 	inputSettings = []string{
-		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "calico", "calico-operator",
+		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "cri-socket", "calico", "calico-operator",
 		"image", "exclude", "strict", "namespace", "values", "set", "release-name",
 	}
 	networkSettings = []string{"ca-file", "plain-http", "skip-tls-verify"}

@@ -98,7 +98,19 @@ func nodeOptions(c *call) node.Options {
 		Root: c.cli.String("root"), Runtime: c.cli.String("runtime"), ContainerdConfig: c.cli.String("containerd-config"),
 		Kubeadm: c.cli.String("kubeadm"), SkipKubeadm: c.cli.Bool("skip-kubeadm-check"),
 		Redirect: c.cli.Bool("redirect"), DryRun: c.cli.Bool("dry-run"), NoRestart: c.cli.Bool("no-restart"),
+		OnWait: c.waitsForNode,
 	}
+}
+
+func (c *call) waitsForNode() { c.note("Waiting for another airlift that is changing this node") }
+
+// kubeadmConfig returns the folder's kubeadm.yaml, or "" if it has none.
+func kubeadmConfig(out *pipeline.Output) string {
+	config := filepath.Join(out.Dir, outdir.Kubeadm)
+	if _, err := os.Stat(config); err != nil {
+		return ""
+	}
+	return config
 }
 
 // checkRoot keeps an unset shell variable in `--root "$DIR"` from meaning this machine.
@@ -143,14 +155,11 @@ func installNode(ctx context.Context, c *call, out *pipeline.Output) error {
 	if err := checkRoot(c); err != nil {
 		return err
 	}
-	return installNodeWith(ctx, c, out, node.Options{})
+	return installNodeWith(ctx, c, out, node.Options{OnWait: c.waitsForNode})
 }
 
 func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options node.Options) error {
-	config := filepath.Join(out.Dir, outdir.Kubeadm)
-	if _, err := os.Stat(config); err == nil {
-		options.KubeadmConfig = config
-	}
+	options.KubeadmConfig = kubeadmConfig(out)
 	result, err := node.Install(ctx, node.Settings{Lock: out.Lock, Access: out.Access}, options)
 	if err != nil {
 		return err

@@ -28,7 +28,9 @@ func runNodeCheck(ctx context.Context, c *call) error {
 	summary := nodeCheckReport{Pulls: []nodePull{}}
 	var failures []error
 	var pulled int
-	result, err := node.Check(ctx, node.Settings{Lock: out.Lock, Access: out.Access}, nodeOptions(c), func(pull node.Pull) {
+	options := nodeOptions(c)
+	options.KubeadmConfig = kubeadmConfig(out)
+	result, err := node.Check(ctx, node.Settings{Lock: out.Lock, Access: out.Access}, options, func(pull node.Pull) {
 		entry := nodePull{Image: pull.Image, Status: "ok"}
 		switch {
 		case pull.Failure != nil:
@@ -49,7 +51,10 @@ func runNodeCheck(ctx context.Context, c *call) error {
 	}
 	summary.Runtime = result.Runtime
 	report(c, "node", summary)
-	c.say("%s pulled %d of %d images.", result.Runtime, pulled, pulled+len(failures))
+	c.warn(result.Warnings...)
+	if len(result.Pulls) > 0 {
+		c.say("%s pulled %d of %d images.", result.Runtime, pulled, pulled+len(failures))
+	}
 	for _, setting := range result.Problems {
 		failures = append(failures, setting)
 	}

@@ -58,6 +58,7 @@ func runRewrite(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	c.preflight(inv)
 	if filter {
 		files, err := run.Filter(inv)
 		if err != nil {

@@ -152,6 +152,8 @@ func TestCalicoFlag(t *testing.T) {
 	equal(t, "plain", files(pod("a", "a"), false), "manifests/calico.yaml", "manifests/stdin.yaml")
 	equal(t, "operator", files(pod("a", "a"), true), "manifests/tigera-operator.yaml", "manifests/custom-resources.yaml", "manifests/stdin.yaml")
 	equal(t, "own Installation", files(resource("Installation", ""), true), "manifests/tigera-operator.yaml", "manifests/stdin.yaml")
-	inv := gather(t, inventory.Request{Calico: "v3.32.1", CalicoOperator: true, HTTP: client, KubernetesVersions: []string{"v1.34.3"}, PodNetworkCIDR: "10.244.0.0/16"})
-	warned(t, inv.Warnings, "outside the pod network")
+	inv := gather(t, inventory.Request{Calico: "v3.32.1", CalicoOperator: true, HTTP: client, KubernetesVersions: []string{"v1.34.3"}})
+	if config := string(inv.Files[0].Data); !strings.Contains(config, "podSubnet: 192.168.0.0/16") {
+		t.Errorf("the Installation's pool is not the pod subnet of\n%s", config)
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/manifests"
 	"github.com/airlift/airlift/manifests/calico"
+	"github.com/airlift/airlift/manifests/kubeadm"
 )
 
 const maxImages = 20_000
@@ -30,8 +31,8 @@ type gatherer struct {
 	// excluded is set once --exclude has matched an image.
 	excluded bool
 	configs  []manifests.File
-	// podNetwork is the kubeadm config's.
-	podNetwork string
+	// kubeadmPlan is nil if no input asks for a kubeadm config.
+	kubeadmPlan *kubeadm.Plan
 }
 
 // Gather reads the inputs and finds their images. It reports every bad input, not only the first.

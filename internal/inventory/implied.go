@@ -26,18 +26,18 @@ func (g *gatherer) addImplied(source ref.Ref, location Location, program string)
 func (g *gatherer) addKubeadm(ctx context.Context) (origin string, err error) {
 	r := g.request
 	if len(g.configs) == 0 && len(r.KubernetesVersions) == 0 && r.Kubeadm == "" {
-		if r.PodNetworkCIDR != "" || r.ControlPlaneEndpoint != "" {
-			return "", problem.BadInput("--pod-network-cidr and --control-plane-endpoint go into kubeadm.yaml, and no input asks for one").
+		if r.PodNetworkCIDR != "" || r.ControlPlaneEndpoint != "" || r.CRISocket != "" {
+			return "", problem.BadInput("--pod-network-cidr, --control-plane-endpoint and --cri-socket go into kubeadm.yaml, and no input asks for one").
 				Next("Add --kubernetes-version or a kubeadm config.")
 		}
 		return "", nil
 	}
 	plan, err := kubeadm.Prepare(ctx, kubeadm.Request{Files: g.configs, Versions: r.KubernetesVersions, Program: r.Kubeadm,
-		PodNetworkCIDR: r.PodNetworkCIDR, ControlPlaneEndpoint: r.ControlPlaneEndpoint})
+		PodNetworkCIDR: r.PodNetworkCIDR, ControlPlaneEndpoint: r.ControlPlaneEndpoint, CRISocket: r.CRISocket})
 	if err != nil {
 		return "", err
 	}
-	g.kubeadm, g.config, g.podNetwork = &plan.Setup, plan.Config, plan.PodNetwork
+	g.kubeadm, g.config, g.kubeadmPlan = &plan.Setup, plan.Config, plan
 	g.Warnings = append(g.Warnings, plan.Warnings...)
 	for _, c := range plan.Components {
 		image := g.addImplied(c.Ref, Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: kubeadmRule}, "kubeadm")
@@ -61,9 +61,16 @@ func (g *gatherer) addOperator() (*input, error) {
 	for _, in := range g.inputs {
 		inputs = append(inputs, calico.Input{File: in.file(), Documents: in.Documents, Namespace: in.Namespace})
 	}
-	plan, err := calico.Find(inputs, g.options, g.podNetwork)
+	plan, err := calico.Find(inputs, g.options, "")
 	if plan == nil {
 		return nil, err
+	}
+	// On a kubeadm cluster with no podSubnet the operator starts nothing, whatever pools it is given.
+	if g.kubeadmPlan != nil && g.kubeadmPlan.PodNetwork == "" && plan.PodNetwork != "" {
+		if err := g.kubeadmPlan.SetPodNetwork(plan.PodNetwork); err != nil {
+			return nil, err
+		}
+		g.config = g.kubeadmPlan.Config
 	}
 	g.operator, g.Warnings = &plan.Operator, append(g.Warnings, plan.Warnings...)
 	if plan.Input < 0 {

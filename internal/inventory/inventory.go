@@ -28,6 +28,7 @@ type Request struct {
 	// KubernetesVersions are several for an upgrade. The newest decides kubeadm.yaml and the sandbox.
 	KubernetesVersions                                    []string
 	Kubeadm, PodNetworkCIDR, ControlPlaneEndpoint, Calico string
+	CRISocket                                             string
 	CalicoOperator                                        bool
 
 	Images, Exclude []string

@@ -36,7 +36,9 @@ type Plan struct {
 	// Input, Line and Object say where the operator's image is.
 	Input, Line int
 	Object      string
-	Warnings    []problem.Warning
+	// PodNetwork is the one that Find was given, or else the Installation's pools, or "".
+	PodNetwork string
+	Warnings   []problem.Warning
 }
 
 // resource is an object with the file that it is in.
@@ -118,7 +120,15 @@ func look(inputs []Input) (survey, error) {
 }
 
 // settings are the fields of the Installations that decide the images.
-type settings struct{ registry, imagePath, imagePrefix, variant, fips, windows string }
+type settings struct {
+	registry, imagePath, imagePrefix, variant, fips, windows string
+	certificateManagement                                    bool
+}
+
+// repository returns where the operator looks for an image that has these defaults.
+func (s settings) repository(registry, folder, name string) string {
+	return strings.TrimSuffix(cmp.Or(s.registry, registry), "/") + "/" + cmp.Or(s.imagePath, folder) + "/" + s.imagePrefix + name
+}
 
 func (s survey) settings() settings {
 	var all settings
@@ -136,6 +146,9 @@ func (s survey) settings() settings {
 		override(&all.variant, "variant")
 		override(&all.fips, "fipsMode")
 		override(&all.windows, "calicoNetwork", "windowsDataplane")
+		if !yamledit.IsNull(yamledit.Get(root, "spec", "certificateManagement")) {
+			all.certificateManagement = true
+		}
 	}
 	return all
 }
@@ -145,10 +158,15 @@ func (s survey) operatorTag() string {
 	if s.image.Ref.Tag != "" {
 		return s.image.Ref.Tag
 	}
+	return s.variable("TIGERA_OPERATOR_INIT_IMAGE_VERSION")
+}
+
+// variable returns one of the operator's environment variables, or "".
+func (s survey) variable(name string) string {
 	root, _ := s.deployment.open()
 	for _, container := range yamledit.Items(root, "spec", "template", "spec", "containers") {
 		for _, variable := range yamledit.Items(container, "env") {
-			if yamledit.Text(variable, "name") == "TIGERA_OPERATOR_INIT_IMAGE_VERSION" {
+			if yamledit.Text(variable, "name") == name {
 				return yamledit.Text(variable, "value")
 			}
 		}
@@ -192,7 +210,7 @@ func Find(inputs []Input, options manifests.Options, podNetwork string) (*Plan, 
 			Why: "Calico's operator is among the inputs and no Installation is, so nothing tells it to pull from the mirror",
 			Fix: "Add custom-resources.yaml, or your own Installation, to the inputs."})
 	}
-	plan.Warnings = append(plan.Warnings, s.poolWarnings(podNetwork)...)
+	plan.PodNetwork = cmp.Or(podNetwork, s.poolNetwork())
 	return plan, nil
 }
 
@@ -212,10 +230,12 @@ func (s survey) unknown(enterprise bool) error {
 
 func (s survey) components(calico *semver.Version, registry string, settings settings) ([]Component, error) {
 	s.conditions[withWindows] = settings.windows != "" && settings.windows != "Disabled"
+	if s.variable("CALICO_API_GROUP") == "projectcalico.org/v3" {
+		s.conditions[withV3CRDs] = true
+	}
 	for _, kind := range stockKinds { // They are likely to be applied later, and a second trip costs more.
 		s.conditions[kind] = s.conditions[kind] || s.installations == nil
 	}
-	start := strings.TrimSuffix(cmp.Or(settings.registry, registry), "/") + "/" + cmp.Or(settings.imagePath, "calico") + "/" + settings.imagePrefix
 	var components []Component
 	for _, row := range componentTable {
 		if calico.Minor() < row.first || calico.Minor() > row.last || !s.conditions[row.when] {
@@ -226,13 +246,20 @@ func (s survey) components(calico *semver.Version, registry string, settings set
 			tag += "-fips"
 		}
 		for _, name := range row.names {
-			image, err := ref.Parse(start + name + ":" + tag)
+			image, err := ref.Parse(settings.repository(registry, "calico", name) + ":" + tag)
 			if err != nil {
 				return nil, problem.BadInput("the Installation's registry, imagePath and imagePrefix give no valid image").At(s.installations[0].where()).
 					Next("Write registry as HOST[/PREFIX]/, with no https://, and substitute any variables.")
 			}
 			components = append(components, Component{Ref: image, Name: name})
 		}
+	}
+	if tag := provisionerTag(s.operatorTag()); tag != "" && settings.certificateManagement {
+		image, err := ref.Parse(settings.repository("quay.io", "tigera", provisioner) + ":" + tag)
+		if err != nil {
+			return nil, err
+		}
+		components = append(components, Component{Ref: image, Name: provisioner})
 	}
 	return components, s.pin(components, "calico-"+calico.Original())
 }
@@ -250,14 +277,20 @@ func (s survey) pin(components []Component, setName string) error {
 	set := s.imageSets[i]
 	root, nodes := set.open()
 	for _, entry := range yamledit.Items(root, "spec", "images") {
-		j := slices.IndexFunc(components, func(c Component) bool { return "calico/"+c.Name == yamledit.Text(entry, "image") })
+		named := yamledit.Text(entry, "image")
+		j := slices.IndexFunc(components, func(c Component) bool {
+			if c.Name == provisioner && provisionerTag(s.operatorTag()) != "" {
+				return named == "tigera/"+provisioner
+			}
+			return named == "calico/"+c.Name
+		})
 		if j < 0 {
 			continue
 		}
 		digest := yamledit.Get(entry, "digest")
 		image, err := ref.Parse(components[j].Ref.Repository() + "@" + yamledit.Text(digest))
 		if err != nil {
-			return problem.BadInput("this ImageSet has no valid digest for calico/%s", components[j].Name).At(set.where()).Next("Write it as sha256: and 64 hex digits.")
+			return problem.BadInput("this ImageSet has no valid digest for %s", named).At(set.where()).Next("Write it as sha256: and 64 hex digits.")
 		}
 		components[j].Ref = image
 		set.Images = append(set.Images, manifests.Occurrence{Ref: image, Line: set.document.Line + digest.Line - 1, Rule: "calico-image-set",
@@ -280,21 +313,27 @@ func fromList(listed []ref.Ref) []Component {
 	return components
 }
 
-// poolWarnings catches the stock pool beside another --pod-network-cidr, which the operator refuses.
-func (s survey) poolWarnings(podNetwork string) []problem.Warning {
-	var warnings []problem.Warning
+// poolNetwork returns the Installation's pools as a podSubnet, or "" if that can't hold them: it
+// takes one range of each family.
+func (s survey) poolNetwork() string {
+	var pools []*yaml.Node
 	for _, r := range s.installations {
 		root, _ := r.open()
-		for _, pool := range yamledit.Items(root, "spec", "calicoNetwork", "ipPools") {
-			cidr, err := netip.ParsePrefix(yamledit.Text(pool, "cidr"))
-			if err == nil && podNetwork != "" && !slices.ContainsFunc(strings.Split(podNetwork, ","), func(text string) bool {
-				network, err := netip.ParsePrefix(strings.TrimSpace(text))
-				return err == nil && network.Contains(cidr.Addr()) && network.Bits() <= cidr.Bits()
-			}) {
-				warnings = append(warnings, problem.Warning{Where: r.where(), Why: fmt.Sprintf("the Installation's pool %s lies outside the pod network %s", cidr, podNetwork),
-					Fix: "Pass an Installation of your own with that pool changed, or change the pod network."})
-			}
+		if own := yamledit.Items(root, "spec", "calicoNetwork", "ipPools"); len(own) > 0 {
+			pools = own
 		}
 	}
-	return warnings
+	var networks []string
+	families := map[int]bool{}
+	for _, pool := range pools {
+		cidr, err := netip.ParsePrefix(yamledit.Text(pool, "cidr"))
+		if err != nil || families[cidr.Addr().BitLen()] {
+			return ""
+		}
+		families[cidr.Addr().BitLen()] = true
+		networks = append(networks, cidr.String())
+	}
+	// kubeadm's default for services is IPv4, and the first family must be the same.
+	slices.SortFunc(networks, func(a, b string) int { return cmp.Compare(strings.Count(a, ":"), strings.Count(b, ":")) })
+	return strings.Join(networks, ",")
 }

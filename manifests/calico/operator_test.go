@@ -88,3 +88,47 @@ func TestInstallationFieldsFollowTheLayout(t *testing.T) {
 		}
 	}
 }
+
+func TestImagesThatSettingsBringIn(t *testing.T) {
+	withV3 := strings.Replace(operator("v1.42.3"), "containers: [{", "containers: [{env: [{name: CALICO_API_GROUP, value: projectcalico.org/v3}], ", 1)
+	plain, managed := object("Installation", "default", ""), object("Installation", "default", "certificateManagement: {signerName: a/b}")
+	digest := "sha256:" + strings.Repeat("a", 64)
+	imageSet := object("ImageSet", "calico-v3.27.0", "images: [{image: tigera/key-cert-provisioner, digest: '"+digest+"'}]")
+	for _, c := range []struct{ input, name, want string }{
+		{withV3 + plain, "webhooks", "quay.io/calico/webhooks:v3.32.1"},
+		{operator("v1.42.3") + plain, "webhooks", ""},
+		{operator("v1.32.4") + managed, provisioner, "quay.io/tigera/key-cert-provisioner:v1.1.17"},
+		{operator("v1.28.8") + managed, provisioner, "quay.io/tigera/key-cert-provisioner:v1.1.5"},
+		{operator("v1.32.4") + managed + imageSet, provisioner, "quay.io/tigera/key-cert-provisioner@" + digest},
+		{operator("v1.32.4") + plain, provisioner, ""},
+		{operator("v1.42.3") + managed, provisioner, "quay.io/calico/key-cert-provisioner:v3.32.1"},
+	} {
+		plan, err := find(t, c.input)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		for _, component := range plan.Components {
+			if component.Name == c.name {
+				got += component.Ref.String()
+			}
+		}
+		if got != c.want {
+			t.Errorf("got %q, want %q, for\n%s", got, c.want, c.input)
+		}
+	}
+}
+
+func TestPoolsGiveThePodNetwork(t *testing.T) {
+	for pools, want := range map[string]string{
+		"":                    "",
+		"{cidr: 10.1.0.0/16}": "10.1.0.0/16",
+		"{cidr: 'fd00::/56'}, {cidr: 10.1.0.0/16}": "10.1.0.0/16,fd00::/56",
+		"{cidr: 10.1.0.0/16}, {cidr: 10.2.0.0/16}": "",
+	} {
+		plan, err := find(t, operator("v1.42.3")+object("Installation", "default", "calicoNetwork: {ipPools: ["+pools+"]}"))
+		if err != nil || plan.PodNetwork != want {
+			t.Errorf("%s: got %+v, %v", pools, plan, err)
+		}
+	}
+}

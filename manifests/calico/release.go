@@ -39,17 +39,40 @@ var operatorTable string
 
 // deployedBy returns the Calico release of an operator's tag, and the registry that it defaults to.
 func deployedBy(tag string) (calico *semver.Version, registry string) {
-	operator, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
-	if err != nil || operator.Prerelease() != "" {
+	row := rowFor(operatorTable, tag)
+	if row == nil {
 		return nil, ""
 	}
-	for line := range strings.Lines(operatorTable) {
+	return semver.MustParse(row[0]), row[1]
+}
+
+// rowFor returns the rest of the table's row whose first two columns span an operator's tag, or nil.
+func rowFor(table, tag string) []string {
+	operator, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
+	if err != nil || operator.Prerelease() != "" {
+		return nil
+	}
+	for line := range strings.Lines(table) {
 		f := strings.Fields(line)
 		if !strings.HasPrefix(line, "#") && !operator.LessThan(semver.MustParse(f[0])) && !operator.GreaterThan(semver.MustParse(f[1])) {
-			return semver.MustParse(f[2]), f[3]
+			return f[2:]
 		}
 	}
-	return nil, ""
+	return nil
+}
+
+// provisioner gets pods their certificates where the Installation has certificateManagement.
+const provisioner = "key-cert-provisioner"
+
+//go:embed provisioners.tsv
+var provisionerTable string
+
+// provisionerTag returns the tag of its own that the provisioner had through Calico 3.27, or "".
+func provisionerTag(operatorTag string) string {
+	if row := rowFor(provisionerTable, operatorTag); row != nil {
+		return row[0]
+	}
+	return ""
 }
 
 // A component's condition is one of these, or the kind of a resource that must be among the inputs.

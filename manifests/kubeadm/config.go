@@ -18,6 +18,7 @@ import (
 const (
 	group       = "kubeadm.k8s.io"
 	clusterKind = "ClusterConfiguration"
+	initKind    = "InitConfiguration"
 )
 
 // Reads reports whether an object belongs in a kubeadm config, and not in a cluster.
@@ -40,6 +41,7 @@ type config struct {
 	line    int
 	// api is that of the ClusterConfiguration, or else of any other kubeadm document.
 	api      string
+	hasInit  bool
 	warnings []problem.Warning
 }
 
@@ -77,6 +79,7 @@ func readConfig(files []manifests.File) (config, error) {
 				return c, problem.BadInput("there is a second %s here, after the one at %s", kind, first).At(where).Next("Pass one cluster's kubeadm config.")
 			}
 			seen[kind] = where
+			c.hasInit = c.hasInit || kind == initKind
 			if kind == clusterKind {
 				c.cluster, c.origin, c.line, c.api = d.Root, file.Origin, line, api
 			} else if c.cluster == nil {
@@ -115,17 +118,17 @@ func appendDocument(data, document []byte) []byte {
 	return append(data, document...)
 }
 
-// patchCluster sets fields in a config's ClusterConfiguration.
-func patchCluster(data []byte, origin string, p yamledit.Patch) ([]byte, error) {
+// patchKind sets fields in a config's document of that kind.
+func patchKind(data []byte, kind, origin string, p yamledit.Patch) ([]byte, error) {
 	failure := func(why error) error {
-		return problem.BadInput("can't edit the %s: %v", clusterKind, why).At(origin).Next("Compare it with what `kubeadm config print init-defaults` shows.")
+		return problem.BadInput("can't edit the %s: %v", kind, why).At(origin).Next("Compare it with what `kubeadm config print init-defaults` shows.")
 	}
 	for _, piece := range yamledit.Split(data) {
 		d, err := yamledit.Parse(data[piece.Start:piece.End])
 		if err != nil {
 			return nil, failure(err)
 		}
-		if yamledit.Text(d.Root, "kind") != clusterKind {
+		if yamledit.Text(d.Root, "kind") != kind {
 			continue
 		}
 		if err := d.Patch(d.Root, p); err != nil {

@@ -24,6 +24,8 @@ type Request struct {
 	// Program is a real kubeadm to ask in place of the table.
 	Program                              string
 	PodNetworkCIDR, ControlPlaneEndpoint string
+	// CRISocket is the runtime's, as a path or a unix:// URL.
+	CRISocket string
 }
 
 // Plan is the outcome.
@@ -183,5 +185,63 @@ func (p *Plan) config(r Request, c config, newest release) ([]byte, error) {
 			patch.Set(newest.etcd, "etcd", "local", "imageTag")
 		}
 	}
-	return patchCluster(data, c.where(), patch)
+	data, err := patchKind(data, clusterKind, c.where(), patch)
+	if err != nil || r.CRISocket == "" {
+		return data, err
+	}
+	if !c.hasInit {
+		data = appendDocument(data, fmt.Appendf(nil, "apiVersion: %s/%s\nkind: %s\n", group, cmp.Or(c.api, apis[0]), initKind))
+	}
+	return setCRISocket(data, c.where(), r.CRISocket, newest.version)
+}
+
+func setCRISocket(data []byte, origin, socket string, version *semver.Version) ([]byte, error) {
+	socket = strings.TrimPrefix(socket, "unix://")
+	if !strings.HasPrefix(socket, "/") || strings.ContainsAny(socket, " \t\r\n") {
+		return nil, problem.BadInput("this is not a socket's absolute path").At("--cri-socket").Next("Write it as unix:///run/cri-dockerd.sock.")
+	}
+	// kubeadm wants a URL from 1.24. Until then it knew dockershim by its bare path.
+	if version.Minor() >= 24 {
+		socket = "unix://" + socket
+	}
+	var patch yamledit.Patch
+	patch.Set(socket, "nodeRegistration", "criSocket")
+	return patchKind(data, initKind, origin, patch)
+}
+
+// SetPodNetwork writes a podSubnet into Config, for a network that only the CNI's manifest names.
+func (p *Plan) SetPodNetwork(cidrs string) (err error) {
+	var patch yamledit.Patch
+	patch.Set(cidrs, "networking", "podSubnet")
+	p.PodNetwork = cidrs
+	p.Config, err = patchKind(p.Config, clusterKind, p.Origin, patch)
+	return err
+}
+
+// Unpinned returns a written config without the tags that airlift pins for a release it doesn't know.
+func Unpinned(data []byte) []byte {
+	c, err := readConfig([]manifests.File{{Data: data}})
+	if err != nil {
+		return data
+	}
+	version, notVersion := parseVersion(c.text("kubernetesVersion"))
+	if notVersion != nil {
+		return data
+	}
+	guessed, unknown := lookUp(version)
+	if unknown != nil || guessed.neighbour == nil {
+		return data
+	}
+	var patch yamledit.Patch
+	if c.text("dns", "imageTag") == guessed.coreDNS {
+		patch.Set("", "dns", "imageTag")
+	}
+	if c.text("etcd", "local", "imageTag") == guessed.etcd {
+		patch.Set("", "etcd", "local", "imageTag")
+	}
+	unpinned, err := patchKind(data, clusterKind, "", patch)
+	if err != nil {
+		return data
+	}
+	return unpinned
 }

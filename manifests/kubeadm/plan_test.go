@@ -108,3 +108,20 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOurOwnPinsAreTakenOut(t *testing.T) {
+	for config, want := range map[string]string{
+		"kubernetesVersion: v1.34.99\n":                          "",
+		"kubernetesVersion: v1.34.99\ndns: {imageTag: v9}\n":     "v9",
+		"kubernetesVersion: v1.34.3\ndns: {imageTag: v1.12.1}\n": "v1.12.1",
+	} {
+		plan, err := Prepare(t.Context(), withConfig(clusterHead+config))
+		if err != nil {
+			t.Fatal(err)
+		}
+		c, err := readConfig([]manifests.File{{Data: Unpinned(plan.Config)}})
+		if got := c.text("dns", "imageTag") + c.text("etcd", "local", "imageTag"); err != nil || got != want {
+			t.Errorf("%s: the tags are %q, %v", config, got, err)
+		}
+	}
+}

@@ -52,5 +52,5 @@ func (s Setup) Point(config []byte, n ref.Naming, digests map[ref.Ref]string) ([
 			p.Set(c.Ref.Tag+"@"+digest, "dns", "imageTag")
 		}
 	}
-	return patchCluster(config, layout.KubeadmFile, p)
+	return patchKind(config, clusterKind, layout.KubeadmFile, p)
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,10 +12,10 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// apply writes the changes and restarts what must read them. A service that doesn't come back
-// gets its earlier files again.
-func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options) (Result, error) {
-	if err := errors.Join(changes.Err(), ctx.Err()); err != nil {
+// apply writes the changes, has confirm judge them, and restarts what must read them. If confirm
+// fails or a service doesn't come back, the earlier files are put back.
+func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options, confirm func(context.Context) error) (Result, error) {
+	if err := cmp.Or(ctx.Err(), changes.Err()); err != nil {
 		return Result{}, err
 	}
 	result := describe(changes, o.DryRun)
@@ -40,10 +41,13 @@ func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options
 		return result, nil
 	}
 
-	changes.State.Restart = slices.Concat(result.RestartNeeded, restart)
-	applied, err := changes.Apply()
+	changes.State.Restart = result.RestartNeeded
+	applied, err := changes.Apply(restart)
 	if err != nil {
 		return Result{}, err
+	}
+	if err := confirm(ctx); err != nil {
+		return Result{}, rollback(ctx, applied, svc, nil, err)
 	}
 	for i, unit := range restart {
 		if err := svc.restart(ctx, unit); err != nil {
@@ -51,7 +55,6 @@ func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options
 		}
 		result.Restarted = append(result.Restarted, unit)
 	}
-	changes.State.Restart = result.RestartNeeded
 	return result, applied.Commit()
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/internal/lock"
-	nodechange "github.com/airlift/airlift/internal/node/change"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/node/cri"
 	"github.com/airlift/airlift/internal/problem"
@@ -29,6 +28,7 @@ type Report struct {
 	Pulls   []Pull
 	// Problems are settings that a pull doesn't test, and that are wrong.
 	Problems []*problem.Error
+	Warnings []problem.Warning
 }
 
 // Pull is the outcome for one name.
@@ -50,10 +50,11 @@ type puller interface {
 // settings, as kubeadm's preflight does. It needs no cluster. progress is told of each pull as it
 // ends, and may be nil.
 func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Report, error) {
-	tree, changes, rt, err := open(s, o)
+	m, err := open(ctx, s, o)
 	if err != nil {
 		return Report{}, err
 	}
+	tree, changes, rt := m.tree, m.changes, m.runtime
 	socket, err := tree.Resolve(rt.Socket)
 	if err != nil {
 		return Report{}, nodeconfig.Unreadable(tree, rt.Socket, err)
@@ -66,12 +67,24 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	}
 	var report Report
 	report.Runtime, err = version(ctx, target, rt, socket)
+	if err != nil && !problem.Is(err, problem.Unsupported) {
+		return Report{}, err
+	}
+	setup, setupErr := nodeconfig.ReadSetup(tree, rt, m.containerdConfig, s.Lock.Mirror.PullFrom)
+	if stale := s.awaitsRestart(ctx, m, setup); stale != nil {
+		// Every pull would fail too, each for a reason that is already mended.
+		return Report{Runtime: cmp.Or(report.Runtime, rt.Name), Problems: []*problem.Error{stale}}, nil
+	}
 	if err != nil {
 		return Report{}, err
 	}
-	svc := services{tree: tree, runtime: rt, sandbox: s.sandbox()}
-	kubeletLogins, problems := s.checkSettings(ctx, svc, changes, o)
-	report.Problems = problems
+	kubeletLogins, problems := s.checkKubeletLogin(m)
+	report.Problems = slices.Concat(problem.All(setupErr), s.checkRuntime(m, setup), problems)
+	if errors.Is(m.containerdConfig.Unconfirmed, nodeconfig.ErrCannotAsk) {
+		report.Warnings = append(report.Warnings, problem.Warning{
+			Why: "containerd's settings are not confirmed, and were only read from its files: " + nodeconfig.ErrCannotAsk.Error(),
+		})
+	}
 
 	logins := []auth.Login{{}}
 	if rt.Name == nodeconfig.CRIDockerd && len(kubeletLogins) > 0 {
@@ -124,30 +137,47 @@ const (
 	ipv6Fix   = "Give the mirror a host name, in DNS or /etc/hosts, and sync with that as --pull-from."
 )
 
-func (s Settings) checkSettings(ctx context.Context, svc services, changes *nodechange.Set, o Options) ([]auth.Login, []*problem.Error) {
-	tree, rt := svc.tree, svc.runtime
-	setup, err := nodeconfig.ReadSetup(tree, rt, o.ContainerdConfig, s.Lock.Mirror.PullFrom)
-	problems := problem.All(err)
+// awaitsRestart returns nil unless the runtime is known to run with other settings than its files have.
+func (s Settings) awaitsRestart(ctx context.Context, m machine, setup nodeconfig.Setup) *problem.Error {
+	svc := services{tree: m.tree, runtime: m.runtime, sandbox: s.sandbox()}
 	running, _ := svc.runningSandbox(ctx)
+	var stale *problem.Error
 	switch {
-	case s.sandbox() != "" && setup.SandboxFile != "" && setup.Sandbox != s.sandbox():
-		problems = append(problems, problem.New(problem.PauseImage, "the pause image is %s, not the mirror's %s",
-			cmp.Or(setup.Sandbox, rt.Name+"'s built-in one"), s.sandbox()).At(tree.Real(setup.SandboxFile)).Next(reinstall))
-	case svc.differs(running):
-		problems = append(problems, problem.New(problem.PauseImage, "%s still runs with the pause image %s", rt.Name, running).
-			Next("Restart it: `systemctl restart %s`.", rt.Unit))
-	case changes.NeedsRestart(rt.Unit, rt.Socket):
-		problems = append(problems, problem.New(problem.Other, "%s has not been restarted since its settings changed", rt.Name).
-			Next("Run `airlift node install`, which restarts it."))
+	case setup.Sandbox == s.sandbox() && svc.differs(running):
+		stale = problem.New(problem.PauseImage, "%s has not been restarted since its settings changed, and still has the pause image %s",
+			m.runtime.Name, running)
+	case m.changes.NeedsRestart(m.runtime.Unit, m.runtime.Socket):
+		stale = problem.New(problem.Other, "%s has not been restarted since its settings changed", m.runtime.Name)
+	default:
+		return nil
 	}
+	return stale.Next("Restart it, or run `airlift node install`, which does that where systemd runs it. Then run this again.")
+}
 
-	kubelet := nodeconfig.ReadKubelet(tree)
+func (s Settings) checkRuntime(m machine, setup nodeconfig.Setup) []*problem.Error {
+	var problems []*problem.Error
+	if err := m.containerdConfig.Unconfirmed; err != nil && !errors.Is(err, nodeconfig.ErrCannotAsk) {
+		problems = append(problems, problem.New(problem.Other, "containerd can't load its config, so it won't start again: %v", err).
+			At(m.tree.Real(m.containerdConfig.Parts[0].Name)).Next("Repair it until `containerd config dump` works."))
+	}
+	if s.sandbox() != "" && setup.SandboxFile != "" && setup.Sandbox != s.sandbox() {
+		problems = append(problems, problem.New(problem.PauseImage, "the pause image is %s, not the mirror's %s",
+			cmp.Or(setup.Sandbox, m.runtime.Name+"'s built-in one"), s.sandbox()).At(m.tree.Real(setup.SandboxFile)).Next(reinstall))
+	}
+	if mismatch := m.cgroupMismatch(); mismatch != nil {
+		problems = append(problems, mismatch.At(m.tree.Real(mismatch.Where)))
+	}
+	return problems
+}
+
+func (s Settings) checkKubeletLogin(m machine) ([]auth.Login, []*problem.Error) {
+	tree, rt, kubelet := m.tree, m.runtime, m.kubelet
 	file, logins, err := nodeconfig.LoginsFor(tree, kubelet.LoginFiles(), s.Lock.Mirror.PullFrom)
-	problems = append(problems, problem.All(err)...)
+	problems := problem.All(err)
 	// The docker program can't be handed a login to try, so there it is only compared.
 	if err == nil && s.hasLogin() && (len(logins) == 0 || rt.Name == nodeconfig.Dockershim && !nodeconfig.HasLogin(logins, s.Access.Login)) {
 		problems = append(problems, problem.New(problem.LoginRefused, "kubelet doesn't have the pull login for %s, as happens after `kubeadm reset`", s.host()).
-			At(tree.Real(cmp.Or(file, kubelet.LoginFile))).Next(reinstall))
+			At(tree.Real(cmp.Or(file, kubelet.LoginFile()))).Next(reinstall))
 	}
 	return logins, problems
 }

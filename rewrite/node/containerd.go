@@ -2,29 +2,28 @@ package node
 
 import (
 	"context"
-	"os/exec"
+	"errors"
+	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	nodechange "github.com/airlift/airlift/internal/node/change"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/shell"
 )
 
-var (
-	versionKey  = tomledit.Path{"version"}
-	disabledKey = tomledit.Path{"disabled_plugins"}
-)
-
-// setCRI writes the login into config.toml and not as a header in hosts.toml: containerd 1.6 doesn't
-// show that header to a token service, and here it is tied to the mirror's host alone.
 func (s Settings) setCRI(doc *tomledit.Doc, keys nodeconfig.Keys, hostsDir string) {
 	if s.sandbox() != "" {
 		doc.Set(keys.Sandbox, tomledit.String(s.sandbox()))
 	}
 	doc.Set(keys.Registry.Join("config_path"), tomledit.String(hostsDir))
+}
+
+func (s Settings) setLogin(doc *tomledit.Doc, keys nodeconfig.Keys) {
 	if s.hasLogin() {
 		login := keys.Registry.Join("configs", s.host(), "auth")
 		doc.Set(login.Join("username"), tomledit.String(s.Access.Login.Username))
@@ -32,89 +31,126 @@ func (s Settings) setCRI(doc *tomledit.Doc, keys nodeconfig.Keys, hostsDir strin
 	}
 }
 
-func (p *plan) containerd(ctx context.Context, configFile, unit string) {
-	config, err := nodeconfig.ReadContainerd(p.tree, configFile)
-	if err != nil {
-		p.changes.Fail(err)
-		return
-	}
-	p.chooseVersion(ctx, config)
-	if old := config.Login(p.host()); p.hasLogin() && old.Username != "" && old.Username != p.Access.Login.Username {
+func (p *plan) containerd(ctx context.Context, config nodeconfig.ContainerdConfig) {
+	p.intent.file = config.Parts[0].Name
+	enabledIn := p.enableCRI(config)
+	p.intent.before = p.dumpBefore(ctx, config, len(enabledIn) > 0)
+	config.Dump = p.intent.before
+	p.chooseVersion(config)
+	p.loginInHeader = p.needsHeader(config)
+	p.intent.loginInConfig = !p.loginInHeader
+
+	// What only one release of containerd heeds is carried over too, so that no release loses it.
+	files := config.Merged()
+	if old := files.Login(p.host()); p.hasLogin() && old.Username != "" && old.Username != p.Access.Login.Username {
 		p.warn(old.Origin, "containerd holds one login for a registry, so that of "+old.Username+" for "+p.host()+" is replaced", "")
 	}
-	if strings.HasPrefix(p.host(), "[") && config[0].Version < 3 {
+	if strings.HasPrefix(p.host(), "[") && !config.AtLeast(1, 7) {
 		p.warn("", "containerd 1.6 can't parse an image name that starts with an IPv6 address", ipv6Fix)
 	}
-	hostsDir := p.hostsDir(config)
-	p.migrateMirrors(config, hostsDir)
-	p.containerdHosts(hostsDir)
+	p.intent.hostsDir = p.hostsDir(files)
+	p.migrateMirrors(files, p.intent.hostsDir)
+	p.containerdHosts(p.intent.hostsDir)
+	p.matchCgroups(config)
 
-	for i, part := range config {
-		disabled := part.Doc.Get(disabledKey).Texts()
-		enable := slices.ContainsFunc(disabled, nodeconfig.IsCRIPlugin)
-		if enable {
-			part.Doc.Set(disabledKey, tomledit.Strings(slices.DeleteFunc(disabled, nodeconfig.IsCRIPlugin)...))
-			p.warn(part.Name, "containerd's CRI plugin was disabled, and kubelet needs it, so it is enabled", "")
-		}
-		edit := i == 0 || p.overridesRoot(part)
+	for i, part := range config.Parts {
+		edit := i == 0 || overridesRoot(part)
 		if edit {
-			removeMirrors(part)
-			p.setCRI(part.Doc, part.Keys(), hostsDir)
+			p.editPart(part)
 		}
-		if edit || enable {
-			p.putTOML(nodechange.File{Path: part.Name, Secret: edit && p.hasLogin(), Service: unit}, part.Doc)
+		if edit || slices.Contains(enabledIn, part.Name) {
+			secret := edit && p.hasLogin() && p.intent.loginInConfig
+			p.putTOML(nodechange.File{Path: part.Name, Secret: secret, Service: p.runtime.Unit}, part.Doc)
 		}
+	}
+	if p.intent.before != nil && p.changes.Err() == nil {
+		p.changes.Fail(p.confirm(config.DumpCopies(ctx)))
+	}
+	p.refuseReadOnly(p.intent.file)
+}
+
+// enableCRI returns the files that had disabled it.
+func (p *plan) enableCRI(config nodeconfig.ContainerdConfig) (files []string) {
+	for _, part := range config.Parts {
+		disabled := part.Doc.Get(nodeconfig.DisabledKey).Texts()
+		if slices.ContainsFunc(disabled, nodeconfig.IsCRIPlugin) {
+			part.Doc.Set(nodeconfig.DisabledKey, tomledit.Strings(slices.DeleteFunc(disabled, nodeconfig.IsCRIPlugin)...))
+			p.warn(part.Name, "containerd's CRI plugin was disabled, and kubelet needs it, so it is enabled", "")
+			files = append(files, part.Name)
+		}
+	}
+	return files
+}
+
+func (p *plan) editPart(part nodeconfig.ContainerdPart) {
+	removeMirrors(part)
+	p.setCRI(part.Doc, part.Keys(), p.intent.hostsDir)
+	if p.loginInHeader {
+		p.removeLogin(part)
+	} else {
+		p.setLogin(part.Doc, part.Keys())
 	}
 }
 
 // overridesRoot reports whether an import would undo what is set in config.toml.
-func (p *plan) overridesRoot(part nodeconfig.ContainerdPart) bool {
+func overridesRoot(part nodeconfig.ContainerdPart) bool {
 	keys := part.Keys()
 	return part.Replaces || part.Doc.Has(keys.Sandbox) || part.Doc.Has(keys.Registry)
 }
 
-var containerd2 = regexp.MustCompile(` v?[2-9]\.\d+\.\d+`)
+// refuseReadOnly is for Flatcar and its kind, whose unit names a config that is part of the system's
+// image. A copy would no longer follow the system's updates, which is for the site to accept.
+func (p *plan) refuseReadOnly(name string) {
+	if !slices.Contains(p.changes.Services(), p.runtime.Unit) {
+		return
+	}
+	file, err := os.OpenFile(p.tree.Real(name), os.O_WRONLY, 0)
+	if err == nil {
+		_ = file.Close()
+	}
+	if !errors.Is(err, syscall.EROFS) {
+		return
+	}
+	refusal := problem.BadInput("containerd reads this config, and it is on a read-only file system").At(p.tree.Real(name)).
+		Next("Copy it to where it can be written, name the copy in containerd's unit, and run this again.")
+	const dropIn = "/etc/systemd/system/" + nodeconfig.ContainerdUnit + ".d/10-config.conf"
+	for variable, value := range nodeconfig.ReadUnit(p.tree, nodeconfig.ContainerdUnit, "").Variables {
+		if value == name && name != nodeconfig.ContainerdFile {
+			setting := shell.Quote("Environment=" + variable + "=" + nodeconfig.ContainerdFile)
+			refusal = refusal.Next("Give containerd a copy, and run this again:\n%s\n%s\nsystemctl daemon-reload",
+				"install -D -b -m 644 "+shell.Quote(name)+" "+nodeconfig.ContainerdFile,
+				"mkdir -p "+path.Dir(dropIn)+" && printf '%s\\n' '[Service]' "+setting+" > "+dropIn)
+		}
+	}
+	p.changes.Fail(refusal)
+}
 
 // chooseVersion gives a version to a config.toml that has none, which containerd reads as version 1.
 // Only a file that uses that version's short plugin names stays with it.
-func (p *plan) chooseVersion(ctx context.Context, config nodeconfig.ContainerdConfig) {
-	root := config[0].Doc
+func (p *plan) chooseVersion(config nodeconfig.ContainerdConfig) {
+	root := config.Parts[0].Doc
 	plugins := root.Names(tomledit.Path{"plugins"})
-	names := slices.Concat(plugins, root.Get(tomledit.Path{"required_plugins"}).Texts(),
-		slices.DeleteFunc(root.Get(disabledKey).Texts(), nodeconfig.IsCRIPlugin))
+	names := slices.Concat(plugins, root.Get(tomledit.Path{"required_plugins"}).Texts(), root.Get(nodeconfig.DisabledKey).Texts())
 	short := func(name string) bool { return !strings.HasPrefix(name, "io.containerd.") }
-	if root.Has(versionKey) || slices.ContainsFunc(names, short) {
+	if root.Has(nodeconfig.VersionKey) || slices.ContainsFunc(names, short) {
 		return
 	}
 	version := 2 // Every release reads it.
-	if root.Has(nodeconfig.KeysOf(3).Table) || root.Has(nodeconfig.KeysOf(3).CNI[:2]) || len(plugins) == 0 && p.isContainerd2(ctx) {
+	newKeys := nodeconfig.KeysOf(3)
+	if root.Has(newKeys.Table) || root.Has(newKeys.CNI[:2]) || len(plugins) == 0 && config.AtLeast(2, 0) {
 		version = 3
 	}
-	for _, part := range config[1:] {
+	for _, part := range config.Parts[1:] {
 		// containerd 2.3 refuses an import that is newer than config.toml.
 		if len(plugins) == 0 {
 			version = max(version, part.Version)
 		}
 	}
-	if len(plugins) > 0 {
-		p.warn(config[0].Name, "this file had no version, so containerd 1.x ignored its [plugins] tables; it gets one, and they take effect", "")
+	if len(plugins) > 0 && config.Dump == nil {
+		p.warn(config.Parts[0].Name, "this file had no version, so containerd 1.x ignored its [plugins] tables; it gets one, and they take effect", "")
 	}
-	root.Set(versionKey, tomledit.Int(version))
-	for i, part := range config {
-		if i == 0 || !part.Doc.Has(versionKey) {
-			config[i].Version = version
-			config[i].Replaces = i > 0 && version < 3 && part.Doc.Has(nodeconfig.KeysOf(version).Table)
-		}
-	}
-}
-
-func (p *plan) isContainerd2(ctx context.Context) bool {
-	program := p.tree.Program("containerd")
-	if program == "" {
-		return false
-	}
-	output, _ := exec.CommandContext(ctx, program, "--version").Output()
-	return containerd2.Match(output)
+	root.Set(nodeconfig.VersionKey, tomledit.Int(version))
+	config.SetVersion(version)
 }
 
 // hostsDir returns the one folder for config_path. From 2.1 containerd takes a list of them for a

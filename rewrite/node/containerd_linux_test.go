@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -14,7 +15,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -32,6 +35,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/internal/dev/testregistry"
 	"github.com/airlift/airlift/internal/lock"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/problem"
@@ -55,7 +59,7 @@ func newTokenMirror(t *testing.T, address string) tokenMirror {
 		_, given, _ := r.BasicAuth()
 		switch {
 		case r.URL.Path == "/token" && given == password:
-			fmt.Fprint(w, `{"token": "granted"}`)
+			fmt.Fprint(w, `{"token": "granted", "access_token": "granted"}`)
 		case r.Header.Get("Authorization") == "Bearer granted":
 			store.ServeHTTP(w, r)
 		default:
@@ -92,26 +96,68 @@ func (m tokenMirror) push(t *testing.T, target ref.Ref) string {
 	return digest.String()
 }
 
-// realNode runs the containerd on PATH in namespaces of its own, with all its state in the tree.
+// release is a real containerd.
+type release struct {
+	*testing.T
+	program      string
+	major, minor int
+}
+
+// onEachRelease runs a test with the containerd on PATH, and with those that `make tools` builds.
+func onEachRelease(t *testing.T, test func(release)) {
+	t.Parallel()
+	tools := cmp.Or(os.Getenv("AIRLIFT_TOOLS"), "/var/tmp/airlift-tools")
+	built, _ := filepath.Glob(filepath.Join(tools, "containerd-*/bin/containerd"))
+	if len(built) < 2 && os.Getenv("CI") == "true" {
+		t.Fatalf("containerd 1.7 and 2.x are not in %s", tools)
+	}
+	for _, program := range append(built, testregistry.Program(t, "containerd")) {
+		output, err := exec.Command(program, "--version").Output()
+		match := regexp.MustCompile(` v?(\d+)\.(\d+)\.`).FindStringSubmatch(string(output))
+		if match == nil {
+			t.Fatalf("%s: %v: %s", program, err, output)
+		}
+		t.Run(match[1]+"."+match[2], func(t *testing.T) {
+			r := release{T: t, program: program}
+			r.major, _ = strconv.Atoi(match[1])
+			r.minor, _ = strconv.Atoi(match[2])
+			test(r)
+		})
+	}
+}
+
+func (r release) run(name string, test func(release)) {
+	r.Run(name, func(t *testing.T) { test(release{t, r.program, r.major, r.minor}) })
+}
+
+// node returns a tree that has this containerd, which is not running.
+func (r release) node(content files) testNode {
+	n := newNode(r.T, content)
+	n.write("/usr/bin/containerd", "#!/bin/sh\nexec '"+r.program+"' \"$@\"\n")
+	return n
+}
+
+// realNode runs its containerd in namespaces of its own, with all its state in the tree.
 type realNode struct {
 	testNode
 	stop func()
 }
 
-func newRealNode(t *testing.T, extra string) *realNode {
-	output, err := exec.Command("unshare", "--map-root-user", "--mount", "containerd", "--version").CombinedOutput()
+func newRealNode(r release, extra string) *realNode {
+	t := r.T
+	output, err := exec.Command("unshare", "--map-root-user", "--mount", "true").CombinedOutput()
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatalf("containerd can't run in a user namespace: %v: %s", err, output)
 	} else if err != nil {
-		t.Skip("this needs containerd on PATH, and user namespaces")
+		t.Skip("this needs user namespaces")
 	}
-	n := &realNode{testNode: newNode(t, nil), stop: func() {}}
+	n := &realNode{testNode: r.node(nil), stop: func() {}}
 	// With this link the tree's own path means the same to containerd and to the install.
 	n.must(os.MkdirAll(filepath.Dir(n.root+n.root), 0o755))
 	n.must(os.Symlink("/", n.root+n.root))
 	version, images := 2, nodeconfig.KeysOf(2)
 	unpack := ""
-	if containerd2.Match(output) {
+	if r.major >= 2 {
 		version, images = 3, nodeconfig.KeysOf(3)
 		unpack = "[[plugins.'io.containerd.transfer.v1.local'.unpack_config]]\nplatform = 'linux/" + runtime.GOARCH + "'\nsnapshotter = 'native'\n"
 	}
@@ -142,7 +188,8 @@ func (n *realNode) restart() {
 	n.stop()
 	var logs bytes.Buffer
 	cmd := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c",
-		`mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && mount -t tmpfs tmpfs /opt && exec containerd --config "$0"`, n.root+configTOML)
+		`mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && mount -t tmpfs tmpfs /opt && exec "$0" --config "$1"`,
+		n.root+"/usr/bin/containerd", n.root+configTOML)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	cmd.Stderr = &logs
 	n.must(cmd.Start())
@@ -199,115 +246,172 @@ func (n *realNode) wantFailure(s Settings, parts ...string) {
 }
 
 func TestRealContainerdPullsFromATokenRegistry(t *testing.T) {
-	n := newRealNode(t, "")
-	m := newTokenMirror(t, "127.0.0.1:0")
-	n.restart()
-	if _, err := Check(t.Context(), m.Settings, Options{Root: n.root}, nil); !problem.Is(err, problem.Unsupported) {
-		t.Fatalf("with the CRI disabled: %v", err)
-	}
+	onEachRelease(t, func(r release) {
+		t := r.T
+		n := newRealNode(r, "")
+		m := newTokenMirror(t, "127.0.0.1:0")
+		n.restart()
+		if _, err := Check(t.Context(), m.Settings, Options{Root: n.root}, nil); !problem.Is(err, problem.Unsupported) {
+			t.Fatalf("with the CRI disabled: %v", err)
+		}
+		wantOnlyRestart := func() {
+			t.Helper()
+			if causes, _ := n.check(m.Settings); strings.Count(causes, "\n") != 1 || !strings.Contains(causes, "has not been restarted") {
+				t.Errorf("before the restart, the causes are\n%s", causes)
+			}
+		}
 
-	wrong := m.Settings
-	wrong.Access.Login.Password = "MARK wrong"
-	n.install(wrong, Options{})
-	n.restart()
-	n.wantFailure(wrong, "login-refused")
+		wrong := m.Settings
+		wrong.Access.Login.Password = "MARK wrong"
+		n.install(wrong, Options{})
+		wantOnlyRestart()
+		n.restart()
+		n.wantFailure(wrong, "login-refused")
 
-	n.install(m.Settings, Options{})
-	n.wantFailure(m.Settings, "has not been restarted")
-	n.restart()
-	n.wantPulls(m.Settings, 3)
+		n.install(m.Settings, Options{})
+		wantOnlyRestart()
+		n.restart()
+		n.wantPulls(m.Settings, 3)
 
-	n.write(kubeletJSON, string(auth.DockerConfig(m.host(), wrong.Access.Login)))
-	n.wantFailure(m.Settings, "login-refused")
+		n.write(kubeletJSON, string(auth.DockerConfig(m.host(), wrong.Access.Login)))
+		n.wantFailure(m.Settings, "login-refused")
 
-	n.must(os.Remove(n.root + kubeletJSON))
-	m.push(t, m.Lock.Mirror.Sandbox)
-	m.Lock.Images = append(m.Lock.Images,
-		lock.Image{Source: ref.MustParse("absent:1")},
-		lock.Image{Source: ref.MustParse("mainframe:1"), Platforms: []string{"linux/s390"}})
-	n.wantFailure(m.Settings, "kubelet doesn't have", "tag-moved", "not-mirrored", "wrong-platform", "!unknown-ca")
+		n.must(os.Remove(n.root + kubeletJSON))
+		m.push(t, m.Lock.Mirror.Sandbox)
+		m.Lock.Images = append(m.Lock.Images,
+			lock.Image{Source: ref.MustParse("absent:1")},
+			lock.Image{Source: ref.MustParse("mainframe:1"), Platforms: []string{"linux/s390"}})
+		n.wantFailure(m.Settings, "kubelet doesn't have", "tag-moved", "not-mirrored", "wrong-platform", "!unknown-ca")
 
-	n.write("/certs.d/"+m.host()+"/"+nodeconfig.HostsFile, "server = '"+m.URL+"'\n[host]\n")
-	n.wantFailure(m.Settings, "unknown-ca")
+		n.write("/certs.d/"+m.host()+"/"+nodeconfig.HostsFile, "server = '"+m.URL+"'\n[host]\n")
+		n.wantFailure(m.Settings, "unknown-ca")
+	})
 }
 
 func TestRealContainerdRedirectsAndTellsTheUpstreamNoLogin(t *testing.T) {
-	var asked, told atomic.Int32
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked.Add(1); r.Header.Get("Authorization") != "" {
-			told.Add(1)
+	onEachRelease(t, func(r release) {
+		t := r.T
+		var asked, told atomic.Int32
+		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if asked.Add(1); r.Header.Get("Authorization") != "" {
+				told.Add(1)
+			}
+			w.Header().Set("WWW-Authenticate", `Basic realm="upstream"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}))
+		defer upstream.Close()
+		host := upstream.Listener.Addr().String()
+
+		// The old settings must be gone for the CRI plugin to load, and must still lead to the upstream.
+		n := newRealNode(r, "[REGISTRY.mirrors.'"+host+"']\nendpoint = ['"+upstream.URL+"']\n")
+		m := newTokenMirror(t, "127.0.0.1:0")
+		source := ref.MustParse(host + "/team/app:1")
+		m.Lock.Images = []lock.Image{{Source: source}}
+		m.Lock.Images[0].Manifest.Digest = m.push(t, m.Lock.Mirror.Pull(source))
+		n.install(m.Settings, Options{Redirect: true})
+		n.restart()
+		n.wantPulls(m.Settings, 2)
+		if asked.Load() > 0 {
+			t.Error("the upstream was asked for an image that the mirror has")
 		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="upstream"`)
-		w.WriteHeader(http.StatusUnauthorized)
-	}))
-	defer upstream.Close()
-	host := upstream.Listener.Addr().String()
 
-	// The old settings must be gone for the CRI plugin to load, and must still lead to the upstream.
-	n := newRealNode(t, "[REGISTRY.mirrors.'"+host+"']\nendpoint = ['"+upstream.URL+"']\n")
-	m := newTokenMirror(t, "127.0.0.1:0")
-	source := ref.MustParse(host + "/team/app:1")
-	m.Lock.Images = []lock.Image{{Source: source}}
-	m.Lock.Images[0].Manifest.Digest = m.push(t, m.Lock.Mirror.Pull(source))
-	n.install(m.Settings, Options{Redirect: true})
-	n.restart()
-	n.wantPulls(m.Settings, 2)
-	if asked.Load() > 0 {
-		t.Error("the upstream was asked for an image that the mirror has")
-	}
-
-	m.Lock.Images = []lock.Image{{Source: source.WithTag("not-mirrored")}}
-	n.wantFailure(m.Settings, "not-mirrored")
-	if asked.Load() == 0 || told.Load() > 0 {
-		t.Errorf("the upstream got %d requests, %d with a login", asked.Load(), told.Load())
-	}
+		m.Lock.Images = []lock.Image{{Source: source.WithTag("not-mirrored")}}
+		n.wantFailure(m.Settings, "not-mirrored")
+		if asked.Load() == 0 || told.Load() > 0 {
+			t.Errorf("the upstream got %d requests, %d with a login", asked.Load(), told.Load())
+		}
+	})
 }
 
 func TestRealContainerdOverEachTransport(t *testing.T) {
-	m := newTokenMirror(t, "127.0.0.1:0")
-	for name, start := range map[string]func(*httptest.Server, *Settings){
-		"plain HTTP": func(door *httptest.Server, s *Settings) {
-			door.Start()
-			s.Lock.Mirror.Transport = lock.PlainHTTP
-		},
-		"unverified": func(door *httptest.Server, s *Settings) {
-			door.StartTLS()
-			s.Lock.Mirror.Transport, s.Access.CA = lock.HTTPSUnverified, nil
-		},
-		"client certificate": func(door *httptest.Server, s *Settings) {
-			door.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
-			door.StartTLS()
-			key, _ := x509.MarshalPKCS8PrivateKey(door.TLS.Certificates[0].PrivateKey)
-			s.Access.CA, s.Access.ClientCert = m.Access.CA, m.Access.CA
-			s.Access.ClientKey = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			n := newRealNode(t, "")
-			door := httptest.NewUnstartedServer(m.Config.Handler)
-			defer door.Close()
-			s := settingsFor(ref.Root(door.Listener.Addr().String() + "/k8s"))
-			start(door, &s)
-			n.install(s, Options{})
-			n.restart()
-			n.wantPulls(s, 3)
-		})
-	}
+	onEachRelease(t, func(r release) {
+		t := r.T
+		m := newTokenMirror(t, "127.0.0.1:0")
+		for name, start := range map[string]func(*httptest.Server, *Settings){
+			"plain HTTP": func(door *httptest.Server, s *Settings) {
+				door.Start()
+				s.Lock.Mirror.Transport = lock.PlainHTTP
+			},
+			"unverified": func(door *httptest.Server, s *Settings) {
+				door.StartTLS()
+				s.Lock.Mirror.Transport, s.Access.CA = lock.HTTPSUnverified, nil
+			},
+			"client certificate": func(door *httptest.Server, s *Settings) {
+				door.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+				door.StartTLS()
+				key, _ := x509.MarshalPKCS8PrivateKey(door.TLS.Certificates[0].PrivateKey)
+				s.Access.CA, s.Access.ClientCert = m.Access.CA, m.Access.CA
+				s.Access.ClientKey = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+			},
+		} {
+			r.run(name, func(r release) {
+				n := newRealNode(r, "")
+				door := httptest.NewUnstartedServer(m.Config.Handler)
+				defer door.Close()
+				s := settingsFor(ref.Root(door.Listener.Addr().String() + "/k8s"))
+				start(door, &s)
+				n.install(s, Options{})
+				n.restart()
+				n.wantPulls(s, 3)
+			})
+		}
+	})
 }
 
 func TestRealContainerdWithAnIPv6Mirror(t *testing.T) {
-	n := newRealNode(t, "")
-	m := newTokenMirror(t, "[::1]:0")
-	source := ref.MustParse("127.0.0.1:1/team/app:1")
-	m.Lock.Images = []lock.Image{{Source: source}}
-	m.Lock.Images[0].Manifest.Digest = m.push(t, m.Lock.Mirror.Pull(source))
-	n.install(m.Settings, Options{Redirect: true})
-	n.restart()
-	report, err := Check(t.Context(), m.Settings, Options{Root: n.root}, nil)
-	n.must(err)
-	redirected, direct := report.Pulls[0].Failure, report.Pulls[1].Failure
-	tooOld := direct != nil && direct.Fix == ipv6Fix && strings.Contains(report.Runtime, "1.")
-	if redirected != nil || direct != nil && !tooOld {
-		t.Errorf("%s: redirected: %v; direct: %v", report.Runtime, redirected, direct)
-	}
+	onEachRelease(t, func(r release) {
+		t := r.T
+		n := newRealNode(r, "")
+		m := newTokenMirror(t, "[::1]:0")
+		source := ref.MustParse("127.0.0.1:1/team/app:1")
+		m.Lock.Images = []lock.Image{{Source: source}}
+		m.Lock.Images[0].Manifest.Digest = m.push(t, m.Lock.Mirror.Pull(source))
+		n.install(m.Settings, Options{Redirect: true})
+		n.restart()
+		report, err := Check(t.Context(), m.Settings, Options{Root: n.root}, nil)
+		n.must(err)
+		redirected, direct := report.Pulls[0].Failure, report.Pulls[1].Failure
+		tooOld := direct != nil && direct.Fix == ipv6Fix && strings.Contains(report.Runtime, "1.")
+		if redirected != nil || direct != nil && !tooOld {
+			t.Errorf("%s: redirected: %v; direct: %v", report.Runtime, redirected, direct)
+		}
+	})
+}
+
+func TestRealContainerdKeepsCallingItsVerifiers(t *testing.T) {
+	onEachRelease(t, func(r release) {
+		n := newRealNode(r, "[plugins.'io.containerd.image-verifier.v1.bindir']\nbin_dir = 'ROOT/verifiers'\n")
+		m := newTokenMirror(r.T, "127.0.0.1:0")
+		// The site adds its verifier after an install that had no reason for a header.
+		n.install(m.Settings, Options{})
+		n.write("/verifiers/policy", "#!/bin/sh\ncase $* in *calico*) echo unsigned; exit 1;; esac\n")
+		n.install(m.Settings, Options{})
+		n.restart()
+		if r.major < 2 {
+			n.wantPulls(m.Settings, 3)
+			return
+		}
+		causes, passed := n.check(m.Settings)
+		if passed != 2 || !strings.Contains(causes, "unsigned") {
+			r.Errorf("%d pulls passed, want all but the one that the verifier blocks:\n%s", passed, causes)
+		}
+
+		source := ref.MustParse("127.0.0.1:1/team/app:1")
+		m.Lock.Images = []lock.Image{{Source: source}}
+		m.Lock.Images[0].Manifest.Digest = m.push(r.T, m.Lock.Mirror.Pull(source))
+		n.install(m.Settings, Options{Redirect: true})
+		n.wantPulls(m.Settings, 2)
+
+		old := m.Access.Login.Basic()
+		m.Lock.Images, m.Access.Login.Password = nil, "rotated"
+		n.install(m.Settings, Options{})
+		for name, text := range n.snapshot() {
+			if strings.Contains(text, old) {
+				r.Errorf("%s has the old login", name)
+			}
+			if strings.Contains(text, m.Access.Login.Basic()) && !strings.HasPrefix(text, "-rw-------") {
+				r.Errorf("others can read the login in %s", name)
+			}
+		}
+	})
 }

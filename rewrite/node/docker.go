@@ -28,6 +28,11 @@ func (p *plan) docker(runtime nodeconfig.Runtime) {
 		return
 	}
 	p.criDockerdSandbox(runtime.Unit)
+	if !p.kubelet.Joined && p.kubeadm.CRISocket == "" && p.kubernetes() != "" {
+		socket := "--cri-socket unix://" + runtime.Socket
+		p.warn("", "kubeadm stops on a node that has cri-dockerd beside Docker's containerd, unless it is told which to use",
+			"For `kubeadm init`, run `airlift sync` again with "+socket+". Give `kubeadm join` that flag itself.")
+	}
 	// cri-dockerd pulls the pause image with the first Docker config that it finds.
 	p.putLogin(loginFile{path: serviceDockerLogin, keys: []string{p.host(), "https://" + p.host()}, service: runtime.Unit})
 	if p.hasLogin() {
@@ -37,7 +42,7 @@ func (p *plan) docker(runtime nodeconfig.Runtime) {
 }
 
 func (p *plan) dockershim() {
-	if old := nodeconfig.ReadKubelet(p.tree).Sandbox; old != "" && p.sandbox() != "" && old != p.sandbox() {
+	if old := p.kubelet.Sandbox; old != "" && p.sandbox() != "" && old != p.sandbox() {
 		p.warn("", "kubelet was started with --"+nodeconfig.SandboxFlag+"="+old+", and kubeadm writes that flag only on init and join",
 			"Change it to "+p.sandbox()+" in "+nodeconfig.KubeletFlagFiles[0]+", and restart kubelet.")
 	}
@@ -93,7 +98,7 @@ func (p *plan) criDockerdSandbox(unit string) {
 		return
 	}
 	name := path.Join("/etc/systemd/system", nodeconfig.CRIDockerdUnit+".d", dropInName)
-	command, _ := nodeconfig.UnitCommand(p.tree, nodeconfig.CRIDockerdUnit, name)
+	command := nodeconfig.ReadUnit(p.tree, nodeconfig.CRIDockerdUnit, name).Command
 	flag := "--" + nodeconfig.SandboxFlag + "=" + p.sandbox()
 	if command == "" {
 		p.changes.Fail(problem.BadInput("there is no %s on this node, so cri-dockerd can't be given its pause image", nodeconfig.CRIDockerdUnit).

@@ -46,8 +46,9 @@ func Files(s Settings) map[string][]byte {
 			"For containerd "+releases+". Merge these keys into "+nodeconfig.ContainerdFile+" and restart containerd.\n"+
 				"Don't import this file: containerd 1.x would drop every other CRI setting, SystemdCgroup among them.",
 			func(doc *tomledit.Doc) {
-				doc.Set(versionKey, tomledit.Int(version))
+				doc.Set(nodeconfig.VersionKey, tomledit.Int(version))
 				s.setCRI(doc, nodeconfig.KeysOf(version), nodeconfig.ContainerdHostsDir)
+				s.setLogin(doc, nodeconfig.KeysOf(version))
 			})
 	}
 

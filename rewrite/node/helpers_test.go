@@ -13,7 +13,6 @@ import (
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
-	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -149,11 +148,9 @@ func (n testNode) wantKey(name string, key tomledit.Path, want ...string) {
 
 func (n testNode) setup(s Settings) nodeconfig.Setup {
 	n.Helper()
-	tree, err := rootfs.Open(n.root)
+	m, err := open(n.Context(), s, Options{Root: n.root})
 	n.must(err)
-	runtime, err := nodeconfig.Detect(tree, "", s.kubernetes())
-	n.must(err)
-	setup, err := nodeconfig.ReadSetup(tree, runtime, "", s.Lock.Mirror.PullFrom)
+	setup, err := nodeconfig.ReadSetup(m.tree, m.runtime, m.containerdConfig, s.Lock.Mirror.PullFrom)
 	n.must(err)
 	return setup
 }

@@ -7,8 +7,8 @@ import (
 
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
 	"github.com/airlift/airlift/internal/lock"
-	nodechange "github.com/airlift/airlift/internal/node/change"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
+	"github.com/airlift/airlift/internal/problem"
 )
 
 var (
@@ -72,33 +72,27 @@ func (p *plan) containerdHosts(hostsDir string) {
 	name := path.Join(dir, nodeconfig.HostsFile)
 	doc := p.openHosts(name)
 	p.setMirrorHost(doc, dir)
-	tables := []tomledit.Path{nil}
-	for _, url := range doc.Names(hostTable) {
-		if hostOf(url) == p.host() {
-			p.setTLS(doc, hostTable.Join(url), dir)
-			tables = append(tables, hostTable.Join(url))
-		}
-	}
+	tables := p.mirrorTables(doc)
 	for _, table := range tables {
-		p.dropStale(doc, name, table)
+		p.setTLS(doc, table, dir)
+		p.dropSkipVerify(doc, name, table)
 	}
-	p.putTOML(nodechange.File{Path: name}, doc)
+	if p.loginInHeader && len(tables) == 0 {
+		p.changes.Fail(problem.BadInput("this file sends the mirror's pulls to another host, which must not get the mirror's login as a header").
+			At(p.tree.Real(name)).Next("Remove its server line. A login in config.toml would turn this node's image verifiers off."))
+	}
+	p.putHosts(name, doc, tables...)
 
 	if p.redirect {
 		for _, upstream := range p.upstreams() {
 			p.redirectHost(hostsDir, upstream, dir)
 		}
 	}
+	p.renewHeaders(hostsDir)
 }
 
-// dropStale removes a login header, which would outlive the next rotation, and a skip_verify that
-// an earlier install set for a mirror that is verified by now.
-func (p *plan) dropStale(doc *tomledit.Doc, name string, table tomledit.Path) {
-	for _, header := range doc.Names(table.Join("header")) {
-		if p.hasLogin() && strings.EqualFold(header, "Authorization") {
-			doc.Delete(table.Join("header", header))
-		}
-	}
+// dropSkipVerify removes one that an earlier install set for a mirror that is verified by now.
+func (p *plan) dropSkipVerify(doc *tomledit.Doc, name string, table tomledit.Path) {
 	original, err := tomledit.Parse(p.changes.Original(name))
 	skip := table.Join("skip_verify")
 	if p.Lock.Mirror.Transport != lock.HTTPSUnverified && (err != nil || !original.Has(skip)) {
@@ -137,8 +131,8 @@ func (p *plan) adoptCertificates(doc *tomledit.Doc, dir string) {
 	}
 }
 
-// redirectHost makes the mirror the first place tried for an upstream's images. The file holds no
-// login: containerd takes that from config.toml by the host that it is talking to.
+// redirectHost makes the mirror the first place tried for an upstream's images. The login is tied
+// to the mirror's host, in config.toml or in this one table, so the upstream never gets it.
 func (p *plan) redirectHost(hostsDir, upstream, certsDir string) {
 	dir := p.hostFolder(hostsDir, upstream)
 	if fallback := path.Join(hostsDir, "_default"); !p.tree.Exists(dir) && p.tree.Exists(fallback) {
@@ -164,6 +158,6 @@ func (p *plan) redirectHost(hostsDir, upstream, certsDir string) {
 	doc.Set(table.Join("capabilities"), tomledit.Strings("pull", "resolve"))
 	doc.Set(table.Join("override_path"), tomledit.Bool(true))
 	p.setTLS(doc, table, certsDir)
-	p.dropStale(doc, name, table)
-	p.putTOML(nodechange.File{Path: name}, doc)
+	p.dropSkipVerify(doc, name, table)
+	p.putHosts(name, doc, table)
 }

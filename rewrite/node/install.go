@@ -32,6 +32,8 @@ type Options struct {
 	NoRestart bool
 	// TestLogin, if set, is asked before the login replaces another that the node has for the mirror.
 	TestLogin func(context.Context) error
+	// OnWait, if set, is called when another run is changing the node, and this one has to wait.
+	OnWait func()
 }
 
 // Result says what was done or, for a dry run, what would be.
@@ -42,6 +44,8 @@ type Result struct {
 	Restarted []string `json:"restarted"`
 	// RestartNeeded are those that may be running with their earlier settings.
 	RestartNeeded []string `json:"restartNeeded"`
+	// Confirmed is set if containerd's own dump showed the settings in effect, and no other changed.
+	Confirmed bool `json:"confirmed,omitempty"`
 	// Backup is the file that holds the earlier settings, if there is one.
 	Backup   string            `json:"backup,omitempty"`
 	Warnings []problem.Warning `json:"-"`
@@ -59,70 +63,96 @@ type Change struct {
 // Install gives the node's runtime the pause image, the CA and the login, and gives kubelet the
 // login. If it fails, the node's files are as they were.
 func Install(ctx context.Context, s Settings, o Options) (Result, error) {
-	tree, changes, runtime, err := open(s, o)
+	unlock, err := lockNode(ctx, o)
 	if err != nil {
 		return Result{}, err
 	}
-	p := &plan{Settings: s, tree: tree, changes: changes}
-	if err := errors.Join(p.chooseRedirect(o.Redirect, runtime), p.checkKubeadm(ctx, o)); err != nil {
+	defer unlock()
+	m, err := open(ctx, s, o)
+	if err != nil {
 		return Result{}, err
 	}
-	if o.TestLogin != nil && p.replacesLogin(runtime, o.ContainerdConfig) {
+	return install(ctx, s, m, services{live: m.tree.Live(), tree: m.tree, runtime: m.runtime, sandbox: s.sandbox()}, o)
+}
+
+func install(ctx context.Context, s Settings, m machine, svc services, o Options) (Result, error) {
+	p := &plan{Settings: s, machine: m}
+	if err := errors.Join(p.chooseRedirect(o.Redirect), p.checkKubeadm(ctx, o)); err != nil {
+		return Result{}, err
+	}
+	if o.TestLogin != nil && p.replacesLogin() {
 		if err := o.TestLogin(ctx); err != nil {
 			return Result{}, err
 		}
 	}
-	switch runtime.Name {
+	switch p.runtime.Name {
 	case nodeconfig.Containerd:
-		p.containerd(ctx, o.ContainerdConfig, runtime.Unit)
+		p.containerd(ctx, p.containerdConfig)
 	case nodeconfig.CRIO:
-		p.crio(runtime.Unit)
+		p.crio(p.runtime.Unit)
 	default:
-		p.docker(runtime)
+		p.docker(p.runtime)
 	}
-	p.kubelet()
-	changes.State.Runtime = runtime.Name
+	p.kubeletLogin()
+	p.warnOfCgroups()
+	p.changes.State.Runtime = p.runtime.Name
 
-	svc := services{live: tree.Live(), tree: tree, runtime: runtime, sandbox: s.sandbox()}
-	result, err := apply(ctx, changes, svc, o)
+	result, err := apply(ctx, p.changes, svc, o, p.confirmFiles)
 	result.Warnings = append(p.warnings, result.Warnings...)
+	result.Confirmed = err == nil && p.intent.before != nil
 	if err == nil && !o.DryRun {
-		result.Backup = tree.Real(nodechange.BackupFile)
+		result.Backup = p.tree.Real(nodechange.BackupFile)
 	}
 	return result, err
 }
 
-func open(s Settings, o Options) (tree rootfs.Tree, changes *nodechange.Set, runtime nodeconfig.Runtime, err error) {
-	err = s.validate()
-	if err != nil {
-		return
+// lockNode keeps other runs off the node, and removes what a killed one left. A dry run needs neither.
+func lockNode(ctx context.Context, o Options) (unlock func(), err error) {
+	tree, err := rootfs.Open(o.Root)
+	if err != nil || o.DryRun {
+		return func() {}, err
+	}
+	return nodechange.Lock(ctx, tree, func() {
+		if o.OnWait != nil {
+			o.OnWait()
+		}
+	})
+}
+
+func open(ctx context.Context, s Settings, o Options) (machine, error) {
+	if err := s.validate(); err != nil {
+		return machine{}, err
 	}
 	if o.ContainerdConfig != "" && !path.IsAbs(o.ContainerdConfig) {
-		err = problem.BadInput("%s is not an absolute path", o.ContainerdConfig).At("--containerd-config").
+		return machine{}, problem.BadInput("%s is not an absolute path", o.ContainerdConfig).At("--containerd-config").
 			Next("Give the path as containerd's own --config does.")
-		return
 	}
-	tree, err = rootfs.Open(o.Root)
+	tree, err := rootfs.Open(o.Root)
 	if err != nil {
-		return
+		return machine{}, err
 	}
-	changes, err = nodechange.Begin(tree)
+	m := machine{tree: tree, kubeadm: nodeconfig.ReadKubeadm(o.KubeadmConfig, s.kubernetes())}
+	m.kubelet = nodeconfig.ReadKubelet(tree).After(m.kubeadm)
+	m.changes, err = nodechange.Begin(tree)
 	if err != nil {
-		return
+		return machine{}, err
 	}
-	runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), s.kubernetes())
-	return
+	m.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), m.kubeadm)
+	if err == nil && m.runtime.Name == nodeconfig.Containerd {
+		m.containerdConfig, err = nodeconfig.AskContainerd(ctx, tree, o.ContainerdConfig, nodeconfig.FindContainerd(ctx, tree))
+	}
+	return m, err
 }
 
 // chooseRedirect keeps an earlier install's redirect, so that rotating a password doesn't end it.
-func (p *plan) chooseRedirect(asked bool, runtime nodeconfig.Runtime) error {
+func (p *plan) chooseRedirect(asked bool) error {
 	mirror := p.Lock.Mirror
 	var refusal *problem.Error
 	switch {
 	case mirror.Layout == ref.LayoutFlat:
 		refusal = problem.BadInput("a runtime can swap a name's registry but not flatten its path, so it would find nothing in the flat layout").
 			Next("Run `airlift sync` with --layout path or --layout host.")
-	case runtime.Name == nodeconfig.Dockershim || runtime.Name == nodeconfig.CRIDockerd:
+	case p.runtime.Name == nodeconfig.Dockershim || p.runtime.Name == nodeconfig.CRIDockerd:
 		refusal = problem.BadInput("Docker can redirect only Docker Hub, and has no way to give that mirror a login of its own").
 			Next("Leave out --redirect and use the rewritten manifests, or run containerd or CRI-O.")
 	}
@@ -145,6 +175,11 @@ func (p *plan) chooseRedirect(asked bool, runtime nodeconfig.Runtime) error {
 
 // Uninstall restores the files as they were before the first Install, and keeps others' later edits.
 func Uninstall(ctx context.Context, o Options) (Result, error) {
+	unlock, err := lockNode(ctx, o)
+	if err != nil {
+		return Result{}, err
+	}
+	defer unlock()
 	tree, err := rootfs.Open(o.Root)
 	if err != nil {
 		return Result{}, err
@@ -153,12 +188,13 @@ func Uninstall(ctx context.Context, o Options) (Result, error) {
 	if err != nil || !changes.Installed() {
 		return describe(&nodechange.Set{}, false), err
 	}
-	runtime, err := nodeconfig.Detect(tree, changes.State.Runtime, "")
+	runtime, err := nodeconfig.Detect(tree, changes.State.Runtime, nodeconfig.Kubeadm{})
 	if err != nil {
 		return Result{}, err
 	}
-	warnings := changes.Restore()
-	result, err := apply(ctx, changes, services{live: tree.Live(), tree: tree, runtime: runtime, criOptional: true}, o)
+	warnings := slices.Concat(cgroupsLost(tree, changes), changes.Restore())
+	svc := services{live: tree.Live(), tree: tree, runtime: runtime, criOptional: true}
+	result, err := apply(ctx, changes, svc, o, func(context.Context) error { return nil })
 	result.Warnings = append(warnings, result.Warnings...)
 	return result, err
 }

@@ -113,8 +113,8 @@ func TestOtherSettingsAndCommentsSurvive(t *testing.T) {
 func TestDisabledCRI(t *testing.T) {
 	n := newNode(t, files{configTOML: "disabled_plugins = ['cri', 'io.containerd.snapshotter.v1.zfs']\n"})
 	n.install(settings(), Options{})
-	n.wantKey(configTOML, disabledKey, "io.containerd.snapshotter.v1.zfs")
-	n.wantKey(configTOML, versionKey, "2")
+	n.wantKey(configTOML, nodeconfig.DisabledKey, "io.containerd.snapshotter.v1.zfs")
+	n.wantKey(configTOML, nodeconfig.VersionKey, "2")
 }
 
 func TestContainerd2GetsVersion3(t *testing.T) {
@@ -200,7 +200,7 @@ func TestKubeletKeepsItsLogins(t *testing.T) {
 		n.wantText(kubeletJSON, `"x": 1`)
 	})
 	t.Run("in a file that the new one hides", func(t *testing.T) {
-		n := newNode(t, files{"/root/.docker/config.json": theirs})
+		n := newNode(t, files{"/.docker/config.json": theirs})
 		n.install(settings(), Options{})
 		n.wantLogins(kubeletJSON, "other.example/a", "other")
 		n.wantLogins(kubeletJSON, "repo:10000/k8s/a", password)
@@ -369,6 +369,7 @@ func TestKubeadmMustFindItsImages(t *testing.T) {
 			"echo repo:10000/k8s/coredns:v1.12.1; echo repo:10000/k8s/etcd:3.6.5-0\n"}
 	}
 	n := newNode(t, kubeadm("v1.33.5", "3.10"))
+	n.write("/kubeadm.yaml", "kind: ClusterConfiguration\n")
 	before := n.snapshot()
 	_, err := Install(t.Context(), settings(), Options{Root: n.root})
 	if !problem.Is(err, problem.NotMirrored) {
@@ -377,14 +378,14 @@ func TestKubeadmMustFindItsImages(t *testing.T) {
 	wantParts(t, err.Error(), "k8s/pause:3.10\n", "!coredns", "!etcd")
 	n.wantSnapshot(before)
 
-	_, err = Install(t.Context(), settings(), Options{Root: newNode(t, kubeadm("v1.34.3", "3.10.1")).root, KubeadmConfig: "kubeadm.yaml"})
+	_, err = Install(t.Context(), settings(), Options{Root: newNode(t, kubeadm("v1.34.3", "3.10.1")).root, KubeadmConfig: n.root + "/kubeadm.yaml"})
 	if err == nil || !strings.Contains(err.Error(), "etcd:3.6.5-0") {
 		t.Errorf("a config that asks for etcd gave %v", err)
 	}
 
 	upgrade := settings()
 	upgrade.Lock.Kubernetes = []string{"v1.33.5", "v1.34.3"}
-	n.install(upgrade, Options{KubeadmConfig: "kubeadm.yaml"})
+	n.install(upgrade, Options{KubeadmConfig: n.root + "/kubeadm.yaml"})
 	n.install(settings(), Options{SkipKubeadm: true})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/pull"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/manifests/kubeadm"
 )
 
 // checkKubeadm fails if the node's kubeadm would ask for an image that wasn't mirrored. It takes the
@@ -42,11 +44,11 @@ func (p *plan) checkKubeadm(ctx context.Context, o Options) error {
 		return problem.BadInput("can't get kubeadm's version: %s", output).At(program).
 			Next("Name a kubeadm that runs here with --kubeadm, or pass --skip-kubeadm-check.")
 	}
-	missing, err := p.missingFor(ctx, program, o.KubeadmConfig, p.kubernetes())
+	missing, err := p.missingForNewest(ctx, program, o.KubeadmConfig)
 	// During an upgrade the config is for the new version, and the node may still have the old kubeadm.
 	for _, older := range p.Lock.Kubernetes[:len(p.Lock.Kubernetes)-1] {
 		if v, e := semver.NewVersion(older); (err != nil || len(missing) > 0) && e == nil && v.Minor() == version.Minor() {
-			missing, err = p.missingFor(ctx, program, "", older)
+			missing, err = p.missingFor(ctx, program, nil, older)
 		}
 	}
 	fix := fmt.Sprintf("Install kubeadm %s on this node, or run `airlift sync` again with --kubeadm and a copy of this one.", p.kubernetes())
@@ -63,12 +65,45 @@ func (p *plan) checkKubeadm(ctx context.Context, o Options) error {
 	return nil
 }
 
-func (p *plan) missingFor(ctx context.Context, program, config, version string) ([]string, error) {
-	args := []string{"config", "images", "list", "--config=" + config}
-	if config == "" {
-		args = append(args[:3], "--kubernetes-version="+version, "--image-repository="+string(p.Lock.Mirror.PullFrom))
+// missingForNewest asks twice before an upgrade. `kubeadm upgrade` reads the cluster's config, which
+// lacks the tags that airlift has pinned in this one.
+func (p *plan) missingForNewest(ctx context.Context, program, configFile string) ([]string, error) {
+	if configFile == "" {
+		return p.missingFor(ctx, program, nil, p.kubernetes())
 	}
-	output, err := run(ctx, program, args...)
+	config, err := os.ReadFile(configFile)
+	if err != nil {
+		return nil, err
+	}
+	missing, err := p.missingFor(ctx, program, config, p.kubernetes())
+	unpinned := kubeadm.Unpinned(config)
+	if err != nil || len(missing) > 0 || bytes.Equal(unpinned, config) || !p.upgrades(ctx) {
+		return missing, err
+	}
+	return p.missingFor(ctx, program, unpinned, p.kubernetes())
+}
+
+// upgrades reports whether the lock's newest version is one to upgrade to.
+func (p *plan) upgrades(ctx context.Context) bool {
+	if len(p.Lock.Kubernetes) > 1 {
+		return true
+	}
+	if !p.kubelet.Joined {
+		return false
+	}
+	running, err := run(ctx, p.tree.Program("kubelet"), "--version")
+	return err == nil && !strings.HasSuffix(running, p.kubernetes())
+}
+
+// missingFor asks with config or, if that is nil, with flags.
+func (p *plan) missingFor(ctx context.Context, program string, config []byte, version string) ([]string, error) {
+	command := exec.CommandContext(ctx, program, "config", "images", "list")
+	if config == nil {
+		command.Args = append(command.Args, "--kubernetes-version="+version, "--image-repository="+string(p.Lock.Mirror.PullFrom))
+	} else {
+		command.Args, command.Stdin = append(command.Args, "--config=/dev/stdin"), bytes.NewReader(config)
+	}
+	output, err := outputOf(command)
 	if err != nil {
 		return nil, fmt.Errorf("%s", output)
 	}
@@ -82,7 +117,7 @@ func (p *plan) missingFor(ctx context.Context, program, config, version string) 
 		}
 		wanted++
 		// Without the config, kubeadm doesn't know that etcd is external or an add-on is off.
-		optional := config == "" && slices.Contains([]string{"etcd", "coredns", "kube-proxy"}, path.Base(image.Path)) &&
+		optional := config == nil && slices.Contains([]string{"etcd", "coredns", "kube-proxy"}, path.Base(image.Path)) &&
 			!slices.ContainsFunc(held, func(r ref.Ref) bool { return path.Base(r.Path) == path.Base(image.Path) })
 		if !optional && !slices.ContainsFunc(held, func(r ref.Ref) bool { return sameName(r, image) }) {
 			missing = append(missing, image.String())
@@ -101,10 +136,13 @@ func sameName(held, wanted ref.Ref) bool {
 	return held.Repository() == wanted.Repository() && held.Tag == wanted.Tag
 }
 
-// run returns a program's output or, if it fails, the line that says why.
 func run(ctx context.Context, program string, args ...string) (string, error) {
+	return outputOf(exec.CommandContext(ctx, program, args...))
+}
+
+// outputOf returns a program's output or, if it fails, the line that says why.
+func outputOf(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err == nil {

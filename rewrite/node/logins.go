@@ -3,6 +3,7 @@ package node
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/airlift/airlift/auth"
 	jsonedit "github.com/airlift/airlift/internal/edit/json"
@@ -15,7 +16,7 @@ const kubeletUnit = "kubelet"
 // loginFile is a config.json that gets the mirror's login.
 type loginFile struct {
 	path string
-	// hides are the files that its reader uses only while this one doesn't exist.
+	// hides are the files that its reader uses only while this one doesn't exist. The earlier wins.
 	hides []string
 	// keys are the spellings under which the reader finds the mirror. The first that isn't another
 	// user's is taken, or else the last.
@@ -23,18 +24,44 @@ type loginFile struct {
 	service string
 }
 
-func (p *plan) kubelet() {
-	kubelet := nodeconfig.ReadKubelet(p.tree)
-	// kubelet drops the scheme, and tries every login that matches.
-	p.putLogin(loginFile{path: kubelet.LoginFile, hides: kubelet.LoginFiles()[1:],
-		keys: []string{p.host(), "https://" + p.host(), "http://" + p.host()}, service: kubeletUnit})
+func (p *plan) kubeletLogin() {
+	files := p.kubelet.LoginFiles()
+	// kubelet reads only its first file. It drops a key's scheme, and tries every login that matches.
+	heeded, _, err := nodeconfig.FirstLogins(p.tree, files[1:])
+	login := loginFile{path: files[0], keys: []string{p.host(), "https://" + p.host(), "http://" + p.host()}, service: kubeletUnit}
+	if heeded != "" {
+		login.hides = []string{heeded}
+	}
+	if p.hasLogin() {
+		p.changes.Fail(err)
+	}
+	p.warnOfRootsLogins(files)
+	p.putLogin(login)
+}
+
+// warnOfRootsLogins finds those that an earlier airlift copied, taking kubelet for their reader.
+func (p *plan) warnOfRootsLogins(files []string) {
+	if slices.Contains(files, rootDockerLogin) || p.changes.Original(files[0]) != nil {
+		return
+	}
+	data, _ := p.tree.Read(rootDockerLogin)
+	_, roots, rootsErr := parseLogins(data)
+	_, kubelets, err := parseLogins(p.changes.Read(files[0]))
+	if err != nil || rootsErr != nil {
+		return
+	}
+	for _, key := range roots.Names() {
+		if hostOf(key) != p.host() && kubelets.Get(key) != nil && jsonedit.Equal(kubelets.Get(key), roots.Get(key)) {
+			p.warn(files[0], "this file has root's own login for "+key+", so every pod can pull with it",
+				"Unless pods need it, delete it from this file.")
+		}
+	}
 }
 
 // replacesLogin leaves a file that can't be read for the plan itself to report.
-func (p *plan) replacesLogin(runtime nodeconfig.Runtime, containerdFile string) bool {
-	mirror := p.Lock.Mirror.PullFrom
-	setup, _ := nodeconfig.ReadSetup(p.tree, runtime, containerdFile, mirror)
-	_, logins, _ := nodeconfig.LoginsFor(p.tree, nodeconfig.ReadKubelet(p.tree).LoginFiles()[:1], mirror)
+func (p *plan) replacesLogin() bool {
+	setup, _ := nodeconfig.ReadSetup(p.tree, p.runtime, p.containerdConfig, p.Lock.Mirror.PullFrom)
+	_, logins, _ := nodeconfig.LoginsFor(p.tree, []string{p.kubelet.LoginFile()}, p.Lock.Mirror.PullFrom)
 	logins = append(logins, setup.Logins...)
 	return p.hasLogin() && len(logins) > 0 && !nodeconfig.HasLogin(logins, p.Access.Login)
 }
@@ -50,7 +77,9 @@ func (p *plan) putLogin(file loginFile) {
 		return
 	}
 	if len(current) == 0 {
-		p.inherit(auths, file)
+		for _, hidden := range file.hides {
+			p.inherit(auths, hidden, file.path)
+		}
 	}
 	_, theirs, err := parseLogins(p.changes.Original(file.path))
 	free := slices.IndexFunc(file.keys, func(key string) bool {
@@ -70,23 +99,37 @@ func (p *plan) putLogin(file loginFile) {
 	p.changes.Put(nodechange.File{Path: file.path, Data: data, Format: nodechange.JSON, Secret: true, Service: file.service})
 }
 
-// inherit copies the logins that the new file would hide. One for the mirror itself stays behind:
-// in root's Docker config that is the push login, which doesn't belong on a node.
-func (p *plan) inherit(auths *jsonedit.Object, file loginFile) {
-	name, data, err := nodeconfig.FirstLogins(p.tree, file.hides)
+// inherit copies the logins of a file that the new one hides. One for the mirror itself stays
+// behind: in root's Docker config that is the push login, which doesn't belong on a node.
+func (p *plan) inherit(auths *jsonedit.Object, from, to string) {
+	_, data, err := nodeconfig.FirstLogins(p.tree, []string{from})
 	p.changes.Fail(err)
 	_, hidden, err := parseLogins(data)
 	if err != nil {
 		return
 	}
+	earlier := auths.Names()
 	for _, key := range hidden.Names() {
-		if hostOf(key) != p.host() && hostOf(key) != p.Lock.Mirror.Registry.Host() && usernameOf(hidden.Get(key)) != "" {
+		ofMirror := hostOf(key) == p.host() || hostOf(key) == p.Lock.Mirror.Registry.Host()
+		// The reader never got this far for what an earlier file has a login for.
+		shadowed := slices.ContainsFunc(earlier, func(other string) bool {
+			return strings.HasPrefix(scopeOf(key), scopeOf(other))
+		})
+		if !ofMirror && !shadowed && usernameOf(hidden.Get(key)) != "" {
 			auths.Set(key, hidden.Get(key))
 		}
 	}
-	if len(auths.Names()) > 0 {
-		p.warn(name, "the new "+file.path+" hides this file, so its logins for other registries are copied there", "Make later changes there.")
+	if len(auths.Names()) > len(earlier) {
+		p.warn(from, "the new "+to+" hides this file, so its logins for other registries are copied there", "Make later changes there.")
 	}
+}
+
+// scopeOf returns the start of the names that a key of config.json is for. A URL is for its whole host.
+func scopeOf(key string) string {
+	if strings.Contains(key, "://") {
+		key = hostOf(key)
+	}
+	return strings.TrimSuffix(key, "/") + "/"
 }
 
 func parseLogins(data []byte) (config, auths *jsonedit.Object, err error) {

@@ -14,8 +14,14 @@ import (
 // refuses either beside config_path, and 2.x has no other place for a CA.
 func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir string) {
 	var hosts []string
-	for _, part := range config {
+	p.intent.moved = map[string]tomledit.Value{}
+	for _, part := range config.Parts {
 		registry := part.Keys().Registry
+		for _, entry := range part.Doc.Entries() {
+			if entry.Path.Under(registry) && isOldRegistryKey(entry.Path[len(registry):]) {
+				p.intent.moved[entry.Path[len(registry):].String()] = entry.Value
+			}
+		}
 		found := part.Doc.Names(registry.Join("mirrors"))
 		for _, host := range part.Doc.Names(registry.Join("configs")) {
 			if part.Doc.Has(registry.Join("configs", host, "tls")) {
@@ -54,6 +60,11 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 		doc.AddTable(hostTable)
 		p.putTOML(nodechange.File{Path: path.Join(dir, nodeconfig.HostsFile)}, &doc)
 	}
+}
+
+// isOldRegistryKey takes a key below the registry table.
+func isOldRegistryKey(key tomledit.Path) bool {
+	return len(key) > 2 && (key[0] == "mirrors" || key[0] == "configs" && key[2] == "tls")
 }
 
 func defaultScheme(endpoint string) string {

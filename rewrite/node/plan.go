@@ -15,13 +15,27 @@ const dropInName = "zz-airlift.conf"
 
 const ownedHeader = "# Written by `airlift node install`. `airlift node uninstall` removes it.\n"
 
+// machine is a node as a run finds it.
+type machine struct {
+	tree    rootfs.Tree
+	changes *nodechange.Set
+	runtime nodeconfig.Runtime
+	kubeadm nodeconfig.Kubeadm
+	// kubelet is as it will be once kubeadm has run.
+	kubelet nodeconfig.Kubelet
+	// containerdConfig is the zero value for another runtime.
+	containerdConfig nodeconfig.ContainerdConfig
+}
+
 // plan works out an install's changes. It writes nothing.
 type plan struct {
 	Settings
-	tree     rootfs.Tree
-	changes  *nodechange.Set
+	machine
 	redirect bool
-	warnings []problem.Warning
+	// loginInHeader is set where containerd gets the login through hosts.toml.
+	loginInHeader bool
+	intent        intent
+	warnings      []problem.Warning
 }
 
 // warn is about the node's file of that name, or about none for "".

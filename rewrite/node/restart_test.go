@@ -69,13 +69,10 @@ func (n liveNode) status(w http.ResponseWriter, _ *http.Request) {
 // installLive is Install, but for taking the tree's programs to be this machine's.
 func (n liveNode) installLive(s Settings, o Options) (Result, error) {
 	o.Root = n.root
-	tree, changes, runtime, err := open(s, o)
+	m, err := open(n.Context(), s, o)
 	n.must(err)
-	runtime.Socket = n.socket
-	p := &plan{Settings: s, tree: tree, changes: changes}
-	p.containerd(n.Context(), "", runtime.Unit)
-	p.kubelet()
-	return apply(n.Context(), changes, services{live: true, tree: tree, runtime: runtime, sandbox: s.sandbox()}, o)
+	m.runtime.Socket = n.socket
+	return install(n.Context(), s, m, services{live: true, tree: m.tree, runtime: m.runtime, sandbox: s.sandbox()}, o)
 }
 
 func (n liveNode) wantRestarts(s Settings, o Options, units ...string) Result {

@@ -80,9 +80,6 @@ func poolOutsideSubnet(f *facts) []suspect {
 		switch {
 		case pool.role != cniPool && pool.role != flannelNetwork, len(subnets) == 0, slices.ContainsFunc(subnets, holds):
 			continue
-		case f.poolsWarned && pool.installation:
-			// The inventory has warned of this one, also for the commands that run no preflight.
-			continue
 		case pool.role == flannelNetwork && pool.prefix.Overlaps(subnets[0].prefix) && pool.prefix.Bits() < subnets[0].prefix.Bits():
 			// flannel hands out only what kubeadm gives each node, and merely has to cover that.
 			continue

@@ -46,7 +46,15 @@ func criUnusable(f *facts) []suspect {
 		s.Mirror = false
 		found = append(found, s)
 	}
-	for _, part := range n.containerd {
+	if err := n.containerd.Unconfirmed; err != nil && !errors.Is(err, nodeconfig.ErrCannotAsk) {
+		file := n.containerd.Parts[0].Name
+		found = append(found, suspect{Finding: Finding{Check: "runtime-config", Confidence: Certain,
+			Cause:    "containerd can't load its config, so it won't start",
+			Evidence: []Evidence{n.file(file, err.Error())},
+			Fix:      "Repair it until containerd can dump it, and restart the runtime.",
+			Commands: []string{"containerd --config " + shell.Quote(file) + " config dump >/dev/null", "systemctl restart " + n.runtime.Unit}}})
+	}
+	for _, part := range n.containerd.Parts {
 		registry := part.Keys().Registry
 		if len(part.Doc.Names(registry.Join("mirrors"))) > 0 && part.Doc.Get(registry.Join("config_path")).Text() != "" {
 			found = append(found, f.nodeSetting("runtime-config", "containerd's CRI plugin refuses to load with both registry.mirrors and config_path",
@@ -96,7 +104,8 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 	inUse := func(dir string) bool {
 		return slices.ContainsFunc(n.hosts, func(h hostsFile) bool { return h.path == path.Join(dir, nodeconfig.HostsFile) })
 	}
-	old := strings.HasPrefix(n.release, "1.") || n.release == "2.0"
+	program := n.containerd.Program
+	old := program.Major > 0 && !n.containerd.AtLeast(2, 1)
 	confidence = Likely
 	// From 2.2 there is a default config_path, which works on some pulls.
 	if old {
@@ -110,14 +119,14 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 		return "registry.config_path is not set, or stands in a table that this config version doesn't read", oneFolder, confidence
 	case len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return path.Clean(dir) == path.Dir(folder) }):
 		return "registry.config_path names another folder, " + strings.Join(dirs, ":"), oneFolder, Certain
-	case len(dirs) > 1 && !old && (n.release != "" || n.containerd[0].Version >= 3) && !n.pullsLocally():
+	case len(dirs) > 1 && !old && n.containerd.AtLeast(2, 0) && !n.containerd.PullsLocally():
 		return "registry.config_path lists several folders, which its transfer service takes for one name", oneFolder, Likely
 	case file.syntax != nil:
 		return file.syntax.Error(), "Repair it. containerd reads it again on the next pull.", Certain
 	case file.shadow != "":
 		return "it stops at the folder " + path.Base(file.shadow), "Keep one of the two folders.", Certain
-	case !file.hasHost && (n.release == "1.5" || n.release == "1.6"):
-		return "it has no [host] table, which containerd " + n.release + " insists on", "Add a last line that reads [host].", Likely
+	case !file.hasHost && program.Major == 1 && program.Minor <= 6:
+		return "it has no [host] table, which containerd before 1.7 insists on", "Add a last line that reads [host].", Likely
 	case f.lock != nil && f.isMirrorFolder(folder):
 		host := f.lock.Mirror.PullFrom.Host()
 		right := func(name string) bool { return inUse(path.Join(path.Dir(folder), name)) }
@@ -128,13 +137,34 @@ func (f *facts) whyIgnored(file hostsFile) (why, fix string, confidence Confiden
 	return "", "", ""
 }
 
-// pullsLocally reports whether containerd 2.x goes round its transfer service, as it does by itself
-// where the config has a login.
-func (n *nodeFacts) pullsLocally() bool {
-	local, _ := n.containerd.Get(func(k nodeconfig.Keys) tomledit.Path { return k.Table.Join("use_local_image_pull") })
-	return local.Text() == "true" || slices.ContainsFunc(n.containerd, func(part nodeconfig.ContainerdPart) bool {
-		return len(part.Doc.Names(part.Keys().Registry.Join("configs"))) > 0
+func cgroupMismatch(f *facts) []suspect {
+	n := f.node
+	if n == nil {
+		return nil
+	}
+	mismatch := nodeconfig.CgroupMismatch(n.runtime, n.cgroups, n.kubelet, n.kubernetes)
+	if mismatch == nil {
+		return nil
+	}
+	s := suspect{leadsTo: n.state(nodeDown), Finding: Finding{
+		Check: "cgroup-driver", Confidence: Certain, Cause: mismatch.Why,
+		Evidence: []Evidence{n.file(mismatch.Where, "leaves the driver at "+n.cgroups.Driver)},
+		Fix:      mismatch.Fix,
+		Commands: []string{"${EDITOR:-vi} " + shell.Quote(mismatch.Where), "systemctl restart " + n.runtime.Unit},
+	}}
+	if n.runtime.Name != nodeconfig.Containerd {
+		return []suspect{s}
+	}
+	if n.containerd.Dump == nil {
+		s.Confidence = Likely
+	}
+	chosen, _ := n.containerd.Merged().Get(func(k nodeconfig.Keys) tomledit.Path {
+		return k.Runtime(n.containerd.DefaultRuntime()).Join(nodeconfig.SystemdCgroup...)
 	})
+	if !chosen.Exists() && !n.kubelet.Joined && f.lock != nil {
+		s.Fix, s.Commands = "Set the node up from the output folder, as root.", []string{f.airlift("node install")}
+	}
+	return []suspect{s}
 }
 
 func (f *facts) nodeSetup() *nodeconfig.Setup {

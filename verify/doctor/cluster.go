@@ -27,6 +27,8 @@ type clusterFacts struct {
 	// pods leaves out those that have ended.
 	pods    []pod
 	budgets []policyv1.PodDisruptionBudget
+	// operator has what Calico's operator says of each of its parts.
+	operator []tigeraStatus
 	// secrets has the state of each secret that a refused pull names.
 	secrets map[secretUse]secretState
 }
@@ -80,6 +82,8 @@ func (f *facts) gatherCluster(ctx context.Context, o Options) {
 		c.budgets, err = oldBudgets.List(ctx, client, kube.Query{})
 	}
 	f.skipIf(err, "the disruption budgets")
+	c.operator, err = tigeraStatuses.List(ctx, client, kube.Query{})
+	f.skipIf(err, "the status of Calico's operator")
 	f.gatherClusterNetworks(ctx, client)
 	f.gatherSecrets(ctx, o)
 }

@@ -73,7 +73,7 @@ func (f *facts) gatherCNI(crio nodeconfig.CRIOConfig) {
 	cni := cniFacts{confDir: "/etc/cni/net.d", pluginDirs: []string{usualPluginDir}, needsLoopback: true}
 	var confDir, pluginDirs []string
 	switch {
-	case len(n.containerd) > 0:
+	case len(n.containerd.Parts) > 0:
 		get := func(key string) []string {
 			value, _ := n.containerd.Get(func(k nodeconfig.Keys) tomledit.Path { return k.CNI.Join(key) })
 			return slices.DeleteFunc(value.Texts(), func(text string) bool { return text == "" })

@@ -47,8 +47,6 @@ type facts struct {
 	lock   *lock.Lock
 	access auth.Access
 	dir    string
-	// poolsWarned is set when the inventory's own warnings cover an Installation's pools.
-	poolsWarned bool
 
 	networks  []network
 	addresses []network
@@ -112,7 +110,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 
 // Preflight returns what is wrong with the inputs themselves. It doesn't look at this machine.
 func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warning {
-	f := &facts{dir: defaultDir, poolsWarned: inv.CheckedPools()}
+	f := &facts{dir: defaultDir}
 	f.gatherInputs(inv, podNetworkCIDR)
 	findings, _ := diagnose(f)
 	var warnings []problem.Warning

@@ -29,6 +29,7 @@ const (
 	noLogin                 // The node's own login is missing or wrong.
 	misrouted               // Pods have a network, on which they can't reach the nodes or services.
 	calicoCrashes           // Calico's pods can't reach their datastore.
+	operatorStuck           // Calico's operator deploys nothing.
 	unscheduled             // New pods get no node.
 )
 
@@ -44,10 +45,10 @@ type suspect struct {
 // checks run from the deepest kind of cause to the shallowest. A suspect can follow only from an
 // earlier one, so there are no circles.
 var checks = []func(*facts) []suspect{
-	nodesInsideNetworks, podsOverlapServices, poolOutsideSubnet, etcdPlaceholders, removedAPIs,
-	criUnusable, ignoredHostsFiles, sandboxMismatch, transportMismatch, caMismatch, loginMismatch,
+	nodesInsideNetworks, podsOverlapServices, poolOutsideSubnet, operatorWithoutSubnet, etcdPlaceholders, removedAPIs,
+	criUnusable, ignoredHostsFiles, sandboxMismatch, transportMismatch, caMismatch, loginMismatch, cgroupMismatch,
 	clusterUnreadable, pauseEvents, failingPulls, failingStaticPods, silentNodes,
-	leftoverCNI, brokenCNIConfig, missingPlugins, foreignCNIEvents, pluginEvents, failingAgents,
+	leftoverCNI, brokenCNIConfig, missingPlugins, foreignCNIEvents, pluginEvents, failingAgents, degradedOperator,
 	missingCNIConfig, missingLoopback, missingNodename, networkNotReady, sandboxEvents,
 	otherNotReady, failingPods, blockedDrains,
 }

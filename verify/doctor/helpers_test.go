@@ -93,6 +93,7 @@ type testCluster struct {
 	events    []corev1.Event
 	budgets   []policyv1.PodDisruptionBudget
 	pools     []ipPool
+	operator  []tigeraStatus
 	secret    *corev1.Secret
 	podSubnet string
 	// forbidden is the end of a path that the user may not read.
@@ -205,6 +206,9 @@ func (c *testCluster) into(t *testing.T, o Options) Options {
 		"ClusterConfiguration": "networking:\n  podSubnet: " + c.podSubnet + "\n  serviceSubnet: 10.96.0.0/12\n"}})
 	if c.pools != nil {
 		serve(mux, "/apis/crd.projectcalico.org/v1/ippools", list[ipPool]{c.pools})
+	}
+	if c.operator != nil {
+		serve(mux, "/apis/operator.tigera.io/v1/tigerastatuses", list[tigeraStatus]{c.operator})
 	}
 	if c.secret != nil {
 		serve(mux, "/api/v1/namespaces/kube-system/secrets/airlift-pull", c.secret)

@@ -156,15 +156,11 @@ func (f *facts) readPools(o object) bool {
 				return f.readCalicoEnv(o, yamledit.Items(container, "env"))
 			}
 		}
-	case o.kind == "Installation" && strings.HasPrefix(o.apiVersion, "operator.tigera.io/"):
-		first := len(f.networks)
+	case o.isInstallation():
 		for _, pool := range yamledit.Items(o.root, "spec", "calicoNetwork", "ipPools") {
 			f.readPool(o, pool)
 		}
-		for i := first; i < len(f.networks); i++ {
-			f.networks[i].installation = true
-		}
-		return slices.Contains([]string{"", "Calico"}, yamledit.Text(o.root, "spec", "cni", "type"))
+		return o.installsCalicoCNI()
 	case o.kind == "IPPool" && strings.Contains(o.apiVersion, "projectcalico.org/"):
 		f.readPool(o, yamledit.Get(o.root, "spec"))
 	case o.kind == "ConfigMap":

@@ -28,8 +28,6 @@ type network struct {
 	assumed bool
 	// live is set for what the cluster itself reports.
 	live bool
-	// installation is set for a pool in the Installation of Calico's operator.
-	installation bool
 }
 
 func (n network) forPods() bool { return n.role != serviceSubnet && n.role != nodeAddress }

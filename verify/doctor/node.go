@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/pem"
+	"errors"
 	"os"
-	"os/exec"
 	"path"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +15,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
+	"github.com/airlift/airlift/internal/layout"
 	nodechange "github.com/airlift/airlift/internal/node/change"
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/node/rootfs"
@@ -26,13 +27,15 @@ type nodeFacts struct {
 	// name is the node's in the cluster, or "".
 	name    string
 	runtime nodeconfig.Runtime
+	// kubelet is as it will be once kubeadm has run, and kubernetes its version or "".
+	kubelet    nodeconfig.Kubelet
+	kubernetes string
 	// unparsed is the runtime's config, if that can't be parsed.
 	unparsed *problem.Error
 
 	containerd nodeconfig.ContainerdConfig
-	// release is containerd's MAJOR.MINOR, or "".
-	release string
-	hosts   []hostsFile
+	hosts      []hostsFile
+	cgroups    nodeconfig.Cgroups
 
 	// setup is nil without a lock.
 	setup *nodeconfig.Setup
@@ -76,11 +79,13 @@ func (f *facts) gatherNode(ctx context.Context, o Options) error {
 	}
 	n := &nodeFacts{tree: tree, name: f.nameOf(tree)}
 	f.node = n
-	var kubernetes string
+	n.kubernetes = f.inputs.kubernetes
 	if f.lock != nil && len(f.lock.Kubernetes) > 0 {
-		kubernetes = f.lock.Kubernetes[len(f.lock.Kubernetes)-1]
+		n.kubernetes = f.lock.Kubernetes[len(f.lock.Kubernetes)-1]
 	}
-	n.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), cmp.Or(kubernetes, f.inputs.kubernetes))
+	kubeadm := nodeconfig.ReadKubeadm(filepath.Join(f.dir, layout.KubeadmFile), n.kubernetes)
+	n.kubelet = nodeconfig.ReadKubelet(tree).After(kubeadm)
+	n.runtime, err = nodeconfig.Detect(tree, cmp.Or(o.Runtime, nodechange.ChosenRuntime(tree)), kubeadm)
 	if err != nil {
 		// Its CNI folders would be a guess too, and a machine that is no node would seem a broken one.
 		return err
@@ -88,15 +93,15 @@ func (f *facts) gatherNode(ctx context.Context, o Options) error {
 	var crio nodeconfig.CRIOConfig
 	switch n.runtime.Name {
 	case nodeconfig.Containerd:
-		n.containerd, err = nodeconfig.ReadContainerd(tree, o.ContainerdConfig)
-		if err == nil {
-			n.readHosts(ctx)
-		}
+		err = f.gatherContainerd(ctx, o.ContainerdConfig)
 	case nodeconfig.CRIO:
 		crio, err = nodeconfig.ReadCRIO(tree)
 	}
+	if err == nil {
+		n.cgroups = nodeconfig.ReadCgroups(tree, n.runtime, n.containerd)
+	}
 	if err == nil && f.lock != nil {
-		err = f.gatherSetup(o.ContainerdConfig)
+		err = f.gatherSetup()
 	}
 	if isSyntax(err) {
 		n.unparsed = problem.From(err)
@@ -130,16 +135,27 @@ func (f *facts) nameOf(tree rootfs.Tree) string {
 	return ""
 }
 
-var releasePattern = regexp.MustCompile(` v?(\d+\.\d+)\.`)
-
-func (n *nodeFacts) readHosts(ctx context.Context) {
-	// A program below --root is not run: doctor only reads, and that tree may be anyone's.
-	if program := n.tree.Program("containerd"); program != "" && n.tree.Live() {
-		output, _ := exec.CommandContext(ctx, program, "--version").Output()
-		if match := releasePattern.FindSubmatch(output); match != nil {
-			n.release = string(match[1])
-		}
+func (f *facts) gatherContainerd(ctx context.Context, file string) (err error) {
+	const what = "containerd's settings as it dumps them itself"
+	n := f.node
+	if n.tree.Live() {
+		n.containerd, err = nodeconfig.AskContainerd(ctx, n.tree, file, nodeconfig.FindContainerd(ctx, n.tree))
+	} else {
+		// doctor only reads, and that tree may be anyone's.
+		f.skip(what, "no program below --root is run, so what its files say is not confirmed")
+		n.containerd, err = nodeconfig.ReadContainerd(n.tree, file, nodeconfig.ContainerdProgram{})
 	}
+	if err != nil {
+		return err
+	}
+	if errors.Is(n.containerd.Unconfirmed, nodeconfig.ErrCannotAsk) {
+		f.skip(what, nodeconfig.ErrCannotAsk.Error()+", so what its files say is not confirmed")
+	}
+	n.readHosts()
+	return nil
+}
+
+func (n *nodeFacts) readHosts() {
 	dirs, _ := n.containerd.HostsDirs()
 	for _, dir := range union(dirs, []string{nodeconfig.ContainerdHostsDir}) {
 		for _, name := range n.tree.Glob(path.Join(dir, "*", "host*.toml")) {
@@ -160,9 +176,9 @@ func (n *nodeFacts) readHosts(ctx context.Context) {
 
 var systemRootFiles = []string{"/etc/ssl/certs/*", "/etc/pki/tls/certs/*", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 
-func (f *facts) gatherSetup(containerdFile string) error {
+func (f *facts) gatherSetup() error {
 	n, mirror := f.node, f.lock.Mirror.PullFrom
-	setup, err := nodeconfig.ReadSetup(n.tree, n.runtime, containerdFile, mirror)
+	setup, err := nodeconfig.ReadSetup(n.tree, n.runtime, n.containerd, mirror)
 	if err != nil {
 		return err
 	}
@@ -181,13 +197,12 @@ func (f *facts) gatherSetup(containerdFile string) error {
 		f.skip("the node's login", "the output folder has none to compare it with")
 		return nil
 	}
-	kubelet := nodeconfig.ReadKubelet(n.tree)
-	file, logins, err := nodeconfig.LoginsFor(n.tree, kubelet.LoginFiles(), mirror)
+	file, logins, err := nodeconfig.LoginsFor(n.tree, n.kubelet.LoginFiles(), mirror)
 	if err != nil {
 		f.skip("kubelet's login", oneLine(err))
 		return nil //nolint:nilerr // The runtime's settings can still be checked.
 	}
-	n.kubeletFile, n.kubeletLogins = cmp.Or(file, kubelet.LoginFile), logins
+	n.kubeletFile, n.kubeletLogins = cmp.Or(file, n.kubelet.LoginFile()), logins
 	return nil
 }
 

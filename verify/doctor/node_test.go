@@ -8,6 +8,7 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/internal/lock"
+	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/rewrite/node"
 )
 
@@ -126,6 +127,10 @@ func TestNode(t *testing.T) {
 		"a login in root's home": {func(n testNode) {
 			n.remove(kubeletJSON)
 			n.write("/root/.docker/config.json", string(auth.DockerConfig("https://repo:10000", withMirror().Access.Login)))
+		}, "node-login"},
+		"a login in /.docker": {func(n testNode) {
+			n.remove(kubeletJSON)
+			n.write("/.docker/config.json", string(auth.DockerConfig("https://repo:10000", withMirror().Access.Login)))
 		}, ""},
 
 		"no config_path":           {func(n testNode) { n.edit(configTOML, hostsDir, "") }, "hosts-toml-ignored"},
@@ -158,11 +163,12 @@ func TestTwoHostsFoldersOnContainerd2(t *testing.T) {
 func TestAHostTableIsNeededOnlyByOldContainerd(t *testing.T) {
 	n := healthyNode(t)
 	n.edit(mirrorDir+"hosts.toml", "[host]", "")
-	for release, findings := range map[string]int{"1.6": 1, "1.7": 0, "": 0} {
+	for release, findings := range map[nodeconfig.ContainerdProgram]int{{Major: 1, Minor: 6}: 1, {Major: 1, Minor: 7}: 0, {}: 0} {
 		f := &facts{}
 		must(t, f.gatherNode(t.Context(), n.into(Options{})))
-		if f.node.release = release; len(ignoredHostsFiles(f)) != findings {
-			t.Errorf("containerd %q: got %+v", release, ignoredHostsFiles(f))
+		f.node.containerd.Program = release
+		if len(ignoredHostsFiles(f)) != findings {
+			t.Errorf("containerd %v: got %+v", release, ignoredHostsFiles(f))
 		}
 	}
 }
@@ -189,4 +195,12 @@ func TestNamesInCommandsAreQuoted(t *testing.T) {
 	o.Dir = "my site"
 	report := want(t, n.into(o), "node-login", "cni-leftover")
 	mentions(t, report, `--dir 'my site'`, `mv '/etc/cni/net.d/05-it'\\''s; old.conf'`)
+}
+
+func TestAnotherCgroupDriverThanKubelets(t *testing.T) {
+	n := healthyNode(t)
+	n.write("/var/lib/kubelet/config.yaml", "cgroupDriver: systemd\n")
+	mentions(t, want(t, n.into(withMirror()), "cgroup-driver"), "SystemdCgroup = true", "not confirmed")
+	n.write("/var/lib/kubelet/config.yaml", "cgroupDriver: cgroupfs\n")
+	want(t, n.into(withMirror()))
 }

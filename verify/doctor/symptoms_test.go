@@ -120,7 +120,9 @@ func TestTwoFaultsAtOnce(t *testing.T) {
 func TestHealthyGivesNoFinding(t *testing.T) {
 	o := newCluster().into(t, healthyNode(t).into(withMirror()))
 	o.Inventory = inputs("v1.34.3", kubeadmConfig("10.244.0.0/16", ""), calico(""))
-	if report := want(t, o); len(report.Checked) != 3 || len(report.Unchecked) > 0 {
+	report := want(t, o)
+	if len(report.Checked) != 3 || len(report.Unchecked) != 1 {
 		t.Errorf("got %s", text(report))
 	}
+	mentions(t, report.Unchecked, "no program below --root is run")
 }

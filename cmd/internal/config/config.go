@@ -21,6 +21,7 @@ type Config struct {
 	Kubeadm              string            `yaml:"kubeadm" flag:"kubeadm" group:"inputs" path:"program" doc:"ask the kubeadm at 'PATH' for its images, in place of the built-in table"`
 	PodNetworkCIDR       string            `yaml:"podNetworkCIDR" flag:"pod-network-cidr" doc:"the pod network's 'CIDR', for kubeadm.yaml"`
 	ControlPlaneEndpoint string            `yaml:"controlPlaneEndpoint" flag:"control-plane-endpoint" group:"inputs" doc:"the API server's 'ADDRESS', for kubeadm.yaml"`
+	CRISocket            string            `yaml:"criSocket" flag:"cri-socket" group:"inputs" doc:"the runtime's 'SOCKET', for kubeadm.yaml; cri-dockerd needs it"`
 	Calico               string            `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
 	CalicoOperator       bool              `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
 	Images               []Image           `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`

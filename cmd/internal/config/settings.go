@@ -108,5 +108,5 @@ func (c *Config) ForgetInputs() {
 	c.Inputs, c.Charts, c.Images = nil, nil, nil
 	c.Calico, c.CalicoOperator = "", false
 	c.KubernetesVersions, c.Kubeadm = nil, ""
-	c.PodNetworkCIDR, c.ControlPlaneEndpoint = "", ""
+	c.PodNetworkCIDR, c.ControlPlaneEndpoint, c.CRISocket = "", "", ""
 }

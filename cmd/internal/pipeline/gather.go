@@ -26,7 +26,8 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 	request := inventory.Request{
 		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.network, Timeout: 5 * time.Minute},
 		KubernetesVersions: c.KubernetesVersions, Kubeadm: c.Kubeadm, PodNetworkCIDR: c.PodNetworkCIDR, ControlPlaneEndpoint: c.ControlPlaneEndpoint,
-		Calico: c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
+		CRISocket: c.CRISocket,
+		Calico:    c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
 		Charts: c.Charts, Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
 	}
 	for _, input := range c.Inputs { // The file and a flag may name one input in two spellings.

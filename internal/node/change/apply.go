@@ -12,33 +12,124 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// Applied is a set of changes that is on disk, and can still be rolled back.
+// Applied is a set of changes that is on disk, and can still be rolled back. Either way out is on
+// the disk already, so neither needs room there. One of them must be taken.
 type Applied struct {
-	set  *Set
-	next backup
-	done []step
+	set *Set
+	// newFolders were made for the files.
+	newFolders []string
+	// undo has the earlier state of each file that was written, and commit the backup's final one.
+	undo   []staged
+	commit staged
+	// all is every staged file, used or not.
+	all []staged
 }
 
-// Apply writes the backup and then the files. If one can't be written, the others are put back.
-// After a crash, the backup covers both the files that were written and those that weren't.
-func (s *Set) Apply() (*Applied, error) {
+// Apply writes the backup and then the files, and none of them unless the disk has room for all.
+// After a crash, the backup covers both the files that were written and those that weren't, and
+// says that the services in restarting have yet to read them.
+func (s *Set) Apply(restarting []string) (*Applied, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	a := &Applied{set: s, next: s.backup}
-	if !s.restoring {
-		a.next = s.nextBackup()
-		if err := s.writeBackup(a.next); err != nil {
-			return nil, s.unwritable(BackupFile, err)
-		}
-	}
-	for _, st := range s.changed() {
-		if err := s.write(st.Path, st.after); err != nil {
-			return nil, errors.Join(s.unwritable(st.Path, err), a.Rollback())
-		}
-		a.done = append(a.done, st)
+	a := &Applied{set: s}
+	if err := a.write(restarting); err != nil {
+		return nil, errors.Join(err, a.Rollback())
 	}
 	return a, nil
+}
+
+func (a *Applied) write(restarting []string) error {
+	s := a.set
+	var final *content
+	if !s.restoring {
+		next := s.nextBackup()
+		a.newFolders = slices.DeleteFunc(slices.Clone(next.Folders), func(dir string) bool {
+			return slices.Contains(s.backup.Folders, dir)
+		})
+		during := next
+		during.Restart = slices.Concat(next.Restart, restarting)
+		// The backup comes first, as it tells the run after a kill where staged files may lie.
+		err := a.replace(step{File{Path: BackupFile}, s.current(BackupFile), during.content()})
+		if err != nil {
+			return err
+		}
+		// The files as they were just before may hold a replaced password.
+		for i := range next.Files {
+			next.Files[i].Replaced = nil
+		}
+		final = next.content()
+	}
+	var err error
+	a.commit, err = a.stage(BackupFile, final)
+	if err != nil {
+		return err
+	}
+	return a.replace(s.changed()...)
+}
+
+// replace stages the new and the earlier state of every file before it touches one.
+func (a *Applied) replace(steps ...step) error {
+	var do, undo []staged
+	for _, st := range steps {
+		after, err := a.stage(st.Path, st.after)
+		if err != nil {
+			return err
+		}
+		before, err := a.stage(st.Path, st.before)
+		if err != nil {
+			return err
+		}
+		do, undo = append(do, after), append(undo, before)
+	}
+	for i, file := range do {
+		if err := file.commit(); err != nil {
+			return unwritable(file.path, err)
+		}
+		a.undo = append(a.undo, undo[i])
+	}
+	return nil
+}
+
+// staged is a state that a file can be given with no need for room on the disk.
+type staged struct {
+	// path is the file's name on this machine.
+	path string
+	// content is nil for no file.
+	content *atomicfile.Staged
+}
+
+func (a *Applied) stage(name string, c *content) (staged, error) {
+	resolved, err := a.set.tree.Resolve(name)
+	file := staged{path: resolved}
+	if err == nil && c != nil {
+		file.content, err = atomicfile.Stage(resolved, c.Data, c.Mode.Perm())
+	}
+	if err != nil {
+		return staged{}, unwritable(a.set.tree.Real(name), err)
+	}
+	a.all = append(a.all, file)
+	return file, nil
+}
+
+func (f staged) commit() error {
+	if f.content != nil {
+		return f.content.Commit()
+	}
+	if err := os.Remove(f.path); !rootfs.Missing(err) {
+		return err
+	}
+	return nil
+}
+
+// tidy removes the staged files that were not used, and then the folders that are empty.
+func (a *Applied) tidy(folders []string) {
+	for _, file := range a.all {
+		if file.content != nil {
+			file.content.Discard()
+		}
+	}
+	a.set.removeEmpty(append(slices.Clone(folders), path.Dir(BackupFile)))
 }
 
 func (s *Set) nextBackup() backup {
@@ -60,66 +151,33 @@ func (s *Set) nextBackup() backup {
 	return next
 }
 
-// Commit stores the set's State, and forgets the files as they were just before, which may hold a
-// replaced password. After Restore it removes the backup.
+// Commit stores the set's State. After Restore it removes the backup.
 func (a *Applied) Commit() error {
-	s := a.set
-	if s.restoring {
-		s.removeEmpty(s.backup.Folders)
-		return s.removeBackup()
+	var folders []string
+	if a.set.restoring {
+		folders = a.set.backup.Folders
 	}
-	a.next.State = s.State
-	for i := range a.next.Files {
-		a.next.Files[i].Replaced = nil
-	}
-	if err := s.writeBackup(a.next); err != nil {
-		return s.unwritable(BackupFile, err)
+	defer a.tidy(folders)
+	if err := a.commit.commit(); err != nil {
+		return unwritable(a.commit.path, err)
 	}
 	return nil
 }
 
-// Rollback puts the files and the backup back as they were before Apply.
+// Rollback puts the files and then the backup back as they were before Apply.
 func (a *Applied) Rollback() error {
-	s := a.set
+	defer a.tidy(a.newFolders)
 	var failures []error
-	for _, st := range slices.Backward(a.done) {
-		if err := s.write(st.Path, st.before); err != nil {
+	for _, file := range slices.Backward(a.undo) {
+		if len(failures) > 0 && file.path == a.set.tree.Real(BackupFile) {
+			break // It has the only copy of what could not be put back.
+		}
+		if err := file.commit(); err != nil {
 			failures = append(failures, problem.New(problem.Other, "can't put this file back: %v", err).
-				At(s.tree.Real(st.Path)).Next("Once it can be written, `airlift node uninstall` restores it."))
+				At(file.path).Next("Once it can be written, `airlift node uninstall` restores it."))
 		}
 	}
-	if len(failures) > 0 {
-		return errors.Join(failures...)
-	}
-	s.removeEmpty(slices.DeleteFunc(slices.Clone(a.next.Folders), func(dir string) bool {
-		return slices.Contains(s.backup.Folders, dir)
-	}))
-	if !s.Installed() {
-		return s.removeBackup()
-	}
-	return s.writeBackup(s.backup)
-}
-
-func (s *Set) write(name string, c *content) error {
-	resolved, err := s.tree.Resolve(name)
-	if err != nil {
-		return err
-	}
-	if c != nil {
-		return atomicfile.Write(resolved, c.Data, c.Mode.Perm())
-	}
-	if err := os.Remove(resolved); !rootfs.Missing(err) {
-		return err
-	}
-	return nil
-}
-
-func (s *Set) removeBackup() error {
-	if err := s.write(BackupFile, nil); err != nil {
-		return s.unwritable(BackupFile, err)
-	}
-	s.removeEmpty([]string{path.Dir(BackupFile)})
-	return nil
+	return errors.Join(failures...)
 }
 
 // An empty folder matters: containerd stops at a registry's folder, and doesn't go on to _default.
@@ -131,8 +189,8 @@ func (s *Set) removeEmpty(sorted []string) {
 	}
 }
 
-func (s *Set) unwritable(name string, err error) error {
-	p := problem.New(problem.Other, "can't write this file: %v", err).At(s.tree.Real(name)).
+func unwritable(file string, err error) error {
+	p := problem.New(problem.Other, "can't write this file: %v", err).At(file).
 		Next("Check that its disk is writable and not full, then run the command again.")
 	if errors.Is(err, fs.ErrPermission) {
 		p.Fix = "Run this as root."

@@ -110,10 +110,10 @@ func ChosenRuntime(tree rootfs.Tree) string {
 	return b.Runtime
 }
 
-func (s *Set) writeBackup(b backup) error {
+func (b backup) content() *content {
 	b.Version = backupVersion
 	data, _ := json.MarshalIndent(b, "", "  ")
-	return s.write(BackupFile, &content{Mode: secretMode, Data: append(data, '\n')})
+	return &content{Mode: secretMode, Data: append(data, '\n')}
 }
 
 func (b backup) find(name string) int {

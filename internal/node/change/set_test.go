@@ -58,7 +58,7 @@ func (n testNode) begin() *Set {
 }
 
 func (n testNode) commit(set *Set) {
-	applied, err := set.Apply()
+	applied, err := set.Apply(nil)
 	n.must(err)
 	n.must(applied.Commit())
 }
@@ -101,7 +101,7 @@ func TestRollbackLeavesNoTrace(t *testing.T) {
 	set := n.begin()
 	set.Put(File{Path: configFile, Data: []byte("ours"), Format: Whole})
 	set.Put(File{Path: "/etc/new/file", Data: []byte("ours"), Format: Whole})
-	applied, err := set.Apply()
+	applied, err := set.Apply(nil)
 	n.must(err)
 	n.must(applied.Rollback())
 	n.holds(configFile, "theirs")
@@ -115,7 +115,7 @@ func TestAnUnreadableFileStopsAllChanges(t *testing.T) {
 	set := n.begin()
 	set.Put(File{Path: configFile, Data: []byte("ours"), Format: Whole})
 	set.Put(File{Path: "/folder", Data: []byte("ours"), Format: Whole})
-	if _, err := set.Apply(); err == nil {
+	if _, err := set.Apply(nil); err == nil {
 		t.Error("a folder was taken for a file")
 	}
 	n.holds(configFile, absent)

@@ -39,7 +39,7 @@ func TestDetect(t *testing.T) {
 		"two, and no endpoint": {files: both, fault: "both containerd and cri-o"},
 		"an unknown name":      {named: "rkt", fault: "not a runtime"},
 	} {
-		got, err := Detect(treeOf(t, c.files), c.named, c.kubernetes)
+		got, err := Detect(treeOf(t, c.files), c.named, Kubeadm{Version: c.kubernetes})
 		if got.Name != c.want || err != nil && !strings.Contains(err.Error(), c.fault) {
 			t.Errorf("%s: got %q, %v", name, got.Name, err)
 		}
@@ -72,7 +72,12 @@ func TestTheSandboxInForce(t *testing.T) {
 		}, "b"},
 		"dockershim": {Dockershim, files{KubeletFlagFiles[0]: "--" + SandboxFlag + "='a'\n# --" + SandboxFlag + "=b"}, "a"},
 	} {
-		setup, err := ReadSetup(treeOf(t, c.files), Runtime{Name: c.runtime}, "", "repo/k8s")
+		tree := treeOf(t, c.files)
+		containerd, err := ReadContainerd(tree, "", ContainerdProgram{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		setup, err := ReadSetup(tree, Runtime{Name: c.runtime}, containerd, "repo/k8s")
 		if err != nil || setup.Sandbox != c.want {
 			t.Errorf("%s: got %q, %v", name, setup.Sandbox, err)
 		}
@@ -80,7 +85,7 @@ func TestTheSandboxInForce(t *testing.T) {
 }
 
 func TestKubeletReadsOnlyItsFirstValidLoginFile(t *testing.T) {
-	const own, roots = "/var/lib/kubelet/config.json", "/root/.docker/config.json"
+	const own, roots = "/var/lib/kubelet/config.json", "/.docker/config.json"
 	const auths = `{"repo": {"username": "u", "password": "p"}}`
 	for name, c := range map[string]struct {
 		files  files

@@ -14,7 +14,9 @@ const (
 )
 
 // CRIODefaultLoginFiles are where CRI-O looks for logins while it has no global_auth_file.
-var CRIODefaultLoginFiles = []string{"/run/containers/0/auth.json", "/root/.config/containers/auth.json", "/root/.docker/config.json"}
+var CRIODefaultLoginFiles = []string{
+	"/run/containers/0/auth.json", "/root/.config/containers/auth.json", "/root/.docker/config.json", "/root/.dockercfg",
+}
 
 // CRIOConfig is crio.conf and then its drop-ins, in the order in which they are read.
 type CRIOConfig []crioPart

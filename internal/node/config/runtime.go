@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strings"
@@ -51,32 +52,35 @@ var candidates = []candidate{
 	{Runtime{Dockershim, "docker", DockerSocket}, "dockershim", "dockerd", []string{DockerDaemonFile, "/etc/docker"}},
 }
 
+func (c candidate) installed(tree rootfs.Tree) bool {
+	return tree.Program(c.program) != "" || slices.ContainsFunc(c.paths, tree.Exists)
+}
+
 // Detect finds the runtime that kubelet uses or will use: the one named, or else the one in
-// kubelet's settings, or else the only one running, or else the only one installed.
-// kubernetes is the version to be installed, or "".
-func Detect(tree rootfs.Tree, named, kubernetes string) (Runtime, error) {
-	endpoint := ReadKubelet(tree).Endpoint
+// kubelet's settings, or else the one in kubeadm's if the node has it, or else the only one
+// running, or else the only one installed.
+func Detect(tree rootfs.Tree, named string, kubeadm Kubeadm) (Runtime, error) {
+	kubelet := ReadKubelet(tree)
+	endpoint := cmp.Or(kubelet.Endpoint, kubeadm.CRISocket)
 	if named == "crio" {
 		named = CRIO
 	}
 	for _, c := range candidates {
 		inUse := strings.Contains(endpoint, c.word)
-		if c.Name != named && (named != "" || !inUse) {
-			continue
-		}
 		if inUse && c.Name != Dockershim {
 			c.Socket = strings.TrimPrefix(endpoint, "unix://")
 		}
-		return c.Runtime, nil
+		// kubeadm.yaml speaks for the first node, and another may have another runtime.
+		if c.Name == named || named == "" && inUse && (kubelet.Endpoint != "" || c.installed(tree)) {
+			return c.Runtime, nil
+		}
 	}
 	if named != "" {
 		return Runtime{}, problem.BadInput("%q is not a runtime that airlift knows", named).At("--runtime").Next(chooseRuntime)
 	}
-	found := usableRuntimes(kubernetes, func(c candidate) bool { return Listening(tree, c.Socket) })
+	found := usableRuntimes(kubeadm.Version, func(c candidate) bool { return Listening(tree, c.Socket) })
 	if len(found) == 0 {
-		found = usableRuntimes(kubernetes, func(c candidate) bool {
-			return tree.Program(c.program) != "" || slices.ContainsFunc(c.paths, tree.Exists)
-		})
+		found = usableRuntimes(kubeadm.Version, func(c candidate) bool { return c.installed(tree) })
 	}
 	switch {
 	case len(found) == 1:

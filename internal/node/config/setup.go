@@ -27,15 +27,11 @@ type Setup struct {
 	LoginFile string
 }
 
-// ReadSetup reads a runtime's settings for mirror. containerdFile may be "".
-func ReadSetup(tree rootfs.Tree, runtime Runtime, containerdFile string, mirror ref.Root) (Setup, error) {
+// ReadSetup reads a runtime's settings for mirror. containerd is used only if that is the runtime.
+func ReadSetup(tree rootfs.Tree, runtime Runtime, containerd ContainerdConfig, mirror ref.Root) (Setup, error) {
 	switch runtime.Name {
 	case Containerd:
-		config, err := ReadContainerd(tree, containerdFile)
-		if err != nil {
-			return Setup{}, err
-		}
-		return config.setup(tree, mirror.Host()), nil
+		return containerd.setup(tree, mirror.Host()), nil
 	case CRIO:
 		return crioSetup(tree, mirror)
 	}
@@ -75,10 +71,6 @@ func (c ContainerdConfig) setup(tree rootfs.Tree, host string) Setup {
 	s.readHosts(tree, folder)
 	return s
 }
-
-// DefaultsHostsDir reports whether the config is so new that containerd has a config_path without
-// being given one. That began in 2.2, and version 4 is the first that proves such a release.
-func (c ContainerdConfig) DefaultsHostsDir() bool { return c[0].Version >= 4 }
 
 func (s *Setup) readHosts(tree rootfs.Tree, folder string) {
 	s.TLSPlace = path.Join(folder, HostsFile)
@@ -128,9 +120,15 @@ func crioSetup(tree rootfs.Tree, mirror ref.Root) (Setup, error) {
 		names = []string{authFile.Text()}
 	}
 	s.LoginFile = cmp.Or(authFile.Text(), file)
-	_, s.Logins, err = LoginsFor(tree, names, mirror)
-	if err != nil {
-		return Setup{}, err
+	// Unlike kubelet, CRI-O goes on to the next file until it has a login.
+	for _, name := range names {
+		_, s.Logins, err = LoginsFor(tree, []string{name}, mirror)
+		if err != nil {
+			return Setup{}, err
+		}
+		if len(s.Logins) > 0 {
+			break
+		}
 	}
 
 	insecure, _ := config.Get("image", "insecure_registries")
@@ -154,9 +152,8 @@ func dockerSetup(tree rootfs.Tree, runtime Runtime, host string) Setup {
 	s.Unverified = dockerInsecure(tree, host)
 	s.PlainHTTP = s.Unverified
 	if runtime.Name == CRIDockerd {
-		var command string
-		command, s.SandboxFile = UnitCommand(tree, CRIDockerdUnit, "")
-		s.Sandbox = Flag(command, SandboxFlag)
+		unit := ReadUnit(tree, CRIDockerdUnit, "")
+		s.Sandbox, s.SandboxFile = Flag(unit.Expanded(), SandboxFlag), unit.CommandFile
 		return s
 	}
 	s.Sandbox = ReadKubelet(tree).Sandbox
