@@ -11,12 +11,15 @@ import (
 
 var clusterInputs = fmt.Sprintf("--kubernetes-version %s --pod-network-cidr %s -f calico.yaml", newVersion, podNetwork)
 
-// TestAirGapThroughLoad carries a bundle, in parts, to a site that has a registry.
+// TestAirGapThroughLoad carries a bundle, in parts, to a site that has a registry. Its cluster runs
+// on containerd 2.x, and has the real kube-proxy and CoreDNS.
 func TestAirGapThroughLoad(t *testing.T) {
 	s := newSite(t, &shortLane)
+	s.withServices = true
 	s.startUpstream(newVersion)
 	s.startBasicMirror()
 	desk, node := s.desk, s.addNode(newVersion)
+	node.installContainerd2()
 	toMirror := fmt.Sprintf("--to %s --ca-file ca.crt", mirrorRoot)
 
 	s.step("the commands that load prints bring up a cluster", func(*testing.T) {
@@ -27,6 +30,14 @@ func TestAirGapThroughLoad(t *testing.T) {
 		desk.send("airlift-out", node)
 		node.install(commands)
 		node.verifyCluster()
+	})
+
+	s.step("a pod resolves kubernetes.default through the cluster's DNS address", func(*testing.T) {
+		node.run("kubectl get nodes -o wide").says("containerd://2.")
+		node.run("kubectl -n kube-system logs deployment/coredns").says("CoreDNS-1.")
+		node.run("kubectl run lookup --restart Never --image %s/calico/cni:v3.11.2 -- resolve kubernetes.default", mirrorRoot)
+		node.await("kubectl logs lookup | grep -F '[10.96.0.1]'")
+		node.run("kubectl delete pod lookup; airlift node check; airlift doctor --node --cluster").omits("not confirmed")
 	})
 
 	s.step("on a node, one command also sets it up, applies the secrets and verifies", func(*testing.T) {

@@ -58,7 +58,14 @@ func (s *site) upstreamImages(versions []string) map[string]v1.ImageIndex {
 			case "etcd":
 				file = tool("etcd")
 			}
-			images[reference] = newImage(reference, file, program)
+			var more []v1.Layer
+			if s.withServices && program == "coredns" {
+				file = tool("coredns")
+			}
+			if s.withServices && program == "kube-proxy" {
+				more = append(more, proxyLayer(kubernetesTool(version, program)))
+			}
+			images[reference] = newImage(reference, file, program, more...)
 		}
 	}
 	return images
@@ -66,7 +73,7 @@ func (s *site) upstreamImages(versions []string) map[string]v1.ImageIndex {
 
 // newImage returns an index whose build for this machine runs file under the name program. Its top
 // layer is its own. A build for another architecture is there to be copied, not run.
-func newImage(reference, file, program string) v1.ImageIndex {
+func newImage(reference, file, program string, more ...v1.Layer) v1.ImageIndex {
 	entrypoint := "/usr/local/bin/" + program
 	own := newLayer(map[string]string{"image": reference, "etc/ssl/certs/ca-certificates.crt": string(publicCA().pem)},
 		&tar.Header{Typeflag: tar.TypeSymlink, Name: entrypoint[1:], Linkname: "/program"})
@@ -77,7 +84,7 @@ func newImage(reference, file, program string) v1.ImageIndex {
 			Config: v1.Config{Entrypoint: []string{entrypoint}, Env: []string{"PATH=/usr/local/bin", "TRIPWIRE=http://" + tripwireAddress}},
 		}))
 		if arch == runtime.GOARCH {
-			image = must(mutate.AppendLayers(image, programLayer(file)))
+			image = must(mutate.AppendLayers(image, append(more, programLayer(file))...))
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
 			Add:        must(mutate.AppendLayers(image, own)),

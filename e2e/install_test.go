@@ -30,6 +30,8 @@ func TestOfflineInstall(t *testing.T) {
 		s.stopUpstream()
 		desk.send("airlift-out", node)
 		node.install(commands)
+		// All but `kubeadm init` can be run again.
+		node.run("kubeadm() { true; }\n%s", commands)
 	})
 
 	s.step("kubeadm asks only for images that are in the mirror", func(t *testing.T) {

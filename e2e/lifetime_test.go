@@ -59,16 +59,19 @@ func TestLifeOfACluster(t *testing.T) {
 		first.run("kubectl get pods -A -o jsonpath='{..spec.containers[*].image}'").omits(oldVersion).omits("registry.k8s.io")
 	})
 
-	s.step("a second node joins", func(*testing.T) {
+	s.step("a second node is set up over ssh, and joins", func(*testing.T) {
 		second = s.addNode(newVersion)
-		desk.send("airlift-out", second)
-		second.run("airlift node install; airlift node check")
+		s.startSSH(first, second)
+		desk.run("airlift node install --ssh admin@node2; airlift node check --ssh admin@node2").
+			says("restarted containerd", " pulled ").omits("not confirmed")
+		second.run("ls -A /run/tmp /var/lib").omits("airlift-ssh")
 		second.run("%s", first.run("kubeadm token create --print-join-command").Stdout)
 		first.awaitHealthy()
 		desk.verifyCluster()
 	})
 
 	s.step("a broken CA is blamed on that node alone", func(*testing.T) {
+		desk.send("airlift-out", second)
 		// A certificate of another CA takes the place of each copy of the mirror's.
 		second.run(`grep -rlF -e %s /etc/containerd | xargs -n 1 cp %s`, strings.Split(string(privateCA().pem), "\n")[2], publicCA().file)
 		desk.verifyCluster(failing(second, "unknown-ca", allImages)...)
@@ -94,9 +97,10 @@ func TestLifeOfACluster(t *testing.T) {
 		withoutSecret := append([]string{"library/operand"}, kubeadmImages...)
 		desk.verifyCluster(slices.Concat(failing(first, "login-refused", withoutSecret), failing(second, "login-refused", withoutSecret))...)
 
-		desk.send("airlift-out", first, second)
+		desk.write("nodes.txt", "root@node1\nadmin@node2\n")
+		desk.run("airlift node install --ssh-hosts nodes.txt; airlift node check --ssh-hosts nodes.txt").
+			says("restarted containerd and kubelet", "2 ok, 0 failed")
 		for _, node := range []*host{first, second} {
-			node.run("airlift node install; airlift node check")
 			node.try("grep -rlF -e %s -e %s /etc/containerd /var/lib/kubelet/config.json", reader.basic(), quote(passwordMark+":")).exits(1)
 		}
 		desk.verifyCluster()
@@ -107,7 +111,7 @@ func TestLifeOfACluster(t *testing.T) {
 		const runPod = `kubectl run %s --image %s --image-pull-policy Always --overrides '{"spec":{"nodeName":"node2"}}'`
 		desk.run(runPod, "before", "operand:v1")
 		desk.await("kubectl get pod before | grep ImagePull")
-		second.run("airlift node install --redirect")
+		desk.run("airlift node install --redirect --ssh admin@node2")
 		desk.run(runPod, "after", "operand:v1")
 		desk.await("kubectl wait --timeout 20s --for condition=Ready pod/after")
 

@@ -18,6 +18,8 @@ import (
 const (
 	oldVersion = "v1.34.0"
 	newVersion = "v1.34.3"
+	// containerd2 is the folder in which install-tools builds it.
+	containerd2 = "containerd-v2.4.3"
 
 	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	cniPlugins = "/usr/lib/cni"
@@ -96,6 +98,7 @@ func findObstacle() error {
 		return fmt.Errorf("making namespaces needs root; run `sudo make e2e`")
 	}
 	needed := []string{filepath.Join(cniPlugins, "ptp"), "containerd", "ctr", "runc", "docker-registry", "ip", "iptables", "nsenter",
+		"ssh", "sshd", "sudo", tool("coredns"), filepath.Join(tools, containerd2, "bin", "containerd"),
 		tool("etcd"), tool("crane"), tool("skopeo"), kubernetesTool(oldVersion, "kubeadm"), kubernetesTool(newVersion, "kubeadm")}
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":"+systemPath); err != nil {
 		return err

@@ -37,6 +37,12 @@ fileCheckFrequency: 1s
 		. /var/lib/kubelet/kubeadm-flags.env
 		exec kubelet --bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf --kubeconfig /etc/kubernetes/kubelet.conf \
 			--config /var/lib/kubelet/config.yaml --config-dir /etc/kubelet.conf.d $KUBELET_KUBEADM_ARGS`
+	// kubeletUnit says the same, for those who read it.
+	kubeletUnit = `[Service]
+WorkingDirectory=/run
+Environment=HOME=/run
+ExecStart=kubelet --config /var/lib/kubelet/config.yaml --config-dir /etc/kubelet.conf.d $KUBELET_KUBEADM_ARGS
+`
 )
 
 // addNode returns a machine as the packages of Kubernetes and containerd leave it, with no images.
@@ -53,11 +59,24 @@ func (s *site) addNode(version string) *host {
 
 	n.installKubernetes(version, "kubeadm", "kubelet", "kubectl")
 	n.write("/etc/containerd/config.toml", containerdConfig)
+	n.write("/etc/systemd/system/kubelet.service", kubeletUnit)
+	if s.withServices {
+		// CoreDNS forwards to the node's name server, and stops if that is itself.
+		n.write("/etc/resolv.conf", "nameserver "+mirrorIP+"\n")
+	}
 	n.write("/etc/kubelet.conf.d/sealed.conf", kubeletDropIn)
 	check(n.Define(machine.Unit{Name: "containerd", Script: "exec containerd", Ready: "test -S /run/containerd/containerd.sock && ctr version"}))
 	check(n.Define(machine.Unit{Name: "kubelet", Script: kubeletService, Respawn: true}))
 	n.run(`systemctl start containerd; systemctl start kubelet`)
 	return n
+}
+
+// installContainerd2 stands in for the package manager, on a node that has yet to join.
+func (h *host) installContainerd2() {
+	h.site.t.Helper()
+	h.run(`systemctl stop containerd; rm -rf /var/lib/containerd
+		for program in containerd containerd-shim-runc-v2; do ln -sf %s/bin/$program "$(command -v $program)"; done
+		systemctl start containerd`, filepath.Join(tools, containerd2))
 }
 
 // installKubernetes stands in for the package manager.

@@ -38,6 +38,8 @@ type site struct {
 	dir   string
 	desk  *host
 	hosts []*host
+	// withServices, set before startUpstream, puts the real kube-proxy and CoreDNS into their images.
+	withServices bool
 	// servers run in this process, and listen on the desk.
 	servers []*http.Server
 }

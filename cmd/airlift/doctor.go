@@ -10,6 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/cmd/internal/steps"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/verify/doctor"
@@ -66,6 +68,8 @@ func doctorOptions(ctx context.Context, c *call) (o doctor.Options, err error) {
 		PodNetworkCIDR: c.config.PodNetworkCIDR, Dir: c.dir(),
 		Node: c.cli.Bool("node") || c.cli.IsSet("root"), Root: c.cli.String("root"),
 		Runtime: c.cli.String("runtime"), ContainerdConfig: c.cli.String("containerd-config"),
+		LockFile: c.config.Lock, Kubeconfig: c.config.Kubeconfig, Context: c.config.Context,
+		ApplyManifests: c.applyManifests,
 	}
 	// These go into a kubeadm.yaml, which doctor doesn't write, and for which it needs no version.
 	c.config.PodNetworkCIDR, c.config.ControlPlaneEndpoint, c.config.CRISocket = "", "", ""
@@ -100,6 +104,18 @@ func doctorOptions(ctx context.Context, c *call) (o doctor.Options, err error) {
 		err = addMirror(c, &o)
 	}
 	return o, err
+}
+
+// applyManifests gives no line for a folder that has none, or whose record can't be read.
+func (c *call) applyManifests(takeOver bool) []string {
+	run := steps.Run{Dir: c.dir(), Kubeconfig: c.config.Kubeconfig, Context: c.config.Context}
+	record, _ := outdir.ReadRecord(run.Dir)
+	for _, input := range record.Inputs {
+		if input.File != nil {
+			run.Files = append(run.Files, *input.File)
+		}
+	}
+	return run.ApplyManifests(takeOver)
 }
 
 // addMirror does without a lock that nobody named, and without a login that this user can't read.

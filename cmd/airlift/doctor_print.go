@@ -22,7 +22,10 @@ func printDiagnosis(c *call, result doctor.Report) {
 		printEvidence(c, "     ", finding.Evidence, mostEvidence)
 		c.say("   Fix: %s", finding.Fix)
 		for _, command := range finding.Commands[:min(len(finding.Commands), mostEvidence)] {
-			c.say("     %s", command)
+			c.say("     %s", strings.ReplaceAll(command, "\n", "\n     "))
+		}
+		if left := len(finding.Commands) - mostEvidence; left > 0 {
+			c.say("     # and %d more, which --format json lists", left)
 		}
 		if len(finding.Consequences) > 0 {
 			c.say("   Consequences:")

@@ -40,8 +40,8 @@ func (c *call) nodeInstallCommand() *cli.Command {
 		Description: "A pull secret reaches neither kubeadm's preflight, nor the control plane, nor the pause image. " +
 			"Run this as root on every node before `kubeadm init` or `kubeadm join`, and again after `kubeadm reset`. " +
 			"To rotate the login, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD and run it again.",
-		UsageText: "airlift node install\nairlift node install --dir airlift-out --redirect --dry-run",
-		Flags:     slices.Concat(own, runtimeFlags(), changeFlags(), c.settings([]string{"lock"}, mirrorSettings)),
+		UsageText: "airlift node install\nairlift node install --dir airlift-out --redirect --dry-run\nairlift node install --ssh root@node1 --ssh admin@node2",
+		Flags:     slices.Concat(own, runtimeFlags(), changeFlags(), sshFlags(), c.settings([]string{"lock"}, mirrorSettings)),
 		Before:    c.readConfig,
 		Action:    c.action(runNodeInstall),
 	}
@@ -52,8 +52,8 @@ func (c *call) nodeCheckCommand() *cli.Command {
 		Name:        "check",
 		Usage:       "have this node's runtime pull every image, before there is a cluster",
 		Description: "The pulls go through the runtime's CRI socket with the node's own settings, as kubeadm's preflight does.",
-		UsageText:   "airlift node check",
-		Flags:       slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), c.settings([]string{"lock"})),
+		UsageText:   "airlift node check\nairlift node check --ssh-hosts nodes.txt",
+		Flags:       slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), sshFlags(), c.settings([]string{"lock"})),
 		Before:      c.readConfig,
 		Action:      c.action(runNodeCheck),
 	}
@@ -65,7 +65,7 @@ func (c *call) nodeUninstallCommand() *cli.Command {
 		Usage:       "restore this node's files as they were before the first install",
 		Description: "It needs only the backup on the node. Edits that others have made to those files since are kept.",
 		UsageText:   "airlift node uninstall",
-		Flags: append(changeFlags(),
+		Flags: append(slices.Concat(changeFlags(), sshFlags()),
 			rootFlag(),
 			// These are accepted so that one set of flags serves all three commands.
 			&cli.StringFlag{Name: "dir", Hidden: true},
@@ -79,6 +79,7 @@ func changeFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.BoolFlag{Name: "dry-run", Usage: "show the changes, with secrets masked, and make none"},
 		&cli.BoolFlag{Name: "no-restart", Usage: "write the files, and leave the restarts to you"},
+		sshRestartsFlag(),
 	}
 }
 
@@ -118,9 +119,9 @@ func checkRoot(c *call) error {
 	switch root := c.cli.String("root"); {
 	case root == "" && c.cli.IsSet("root"):
 		return problem.BadInput("the folder's name is empty").At("--root").Next("Name a folder, or leave --root out to work on this machine.")
-	case root == "" && runtime.GOOS != "linux":
+	case root == "" && runtime.GOOS != "linux" && !c.overSSH():
 		return problem.BadInput("airlift works on Linux nodes, and this is %s", runtime.GOOS).
-			Next("Copy the output folder and airlift's Linux build to the node, and run this there.")
+			Next("Copy the output folder and airlift's Linux build to the node, and run this there. The node commands also take --ssh.")
 	}
 	return nil
 }
@@ -129,6 +130,9 @@ func runNodeInstall(ctx context.Context, c *call) error {
 	out, err := c.openOutput()
 	if err := errors.Join(checkRoot(c), err); err != nil {
 		return err
+	}
+	if c.overSSH() {
+		return installOverSSH(ctx, c, out)
 	}
 	options := nodeOptions(c)
 	if out.Fresh {
@@ -183,13 +187,16 @@ func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options
 	}
 	c.say("`airlift node check` tests the pulls, and `airlift node uninstall` restores the earlier files from %s.", result.Backup)
 	c.say("Run `airlift node install` again after `kubeadm reset`, which deletes kubelet's login.")
-	c.say("A node that joins needs airlift, a copy of %s and this command before `kubeadm join`.", out.Dir)
+	c.say("A node that joins needs this command before `kubeadm join`: with --ssh [USER@]HOST, or there with a copy of %s.", out.Dir)
 	return nil
 }
 
 func runNodeUninstall(ctx context.Context, c *call) error {
 	if err := checkRoot(c); err != nil {
 		return err
+	}
+	if c.overSSH() {
+		return c.runOverSSH(ctx, remoteCommand{verb: "uninstall", restarts: true, summary: c.changesSummary})
 	}
 	options := nodeOptions(c)
 	result, err := node.Uninstall(ctx, options)

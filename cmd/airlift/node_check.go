@@ -25,6 +25,9 @@ func runNodeCheck(ctx context.Context, c *call) error {
 	if err := errors.Join(checkRoot(c), err); err != nil {
 		return err
 	}
+	if c.overSSH() {
+		return c.runOverSSH(ctx, remoteCommand{verb: "check", folder: out, summary: pullsSummary})
+	}
 	summary := nodeCheckReport{Pulls: []nodePull{}}
 	var failures []error
 	var pulled int

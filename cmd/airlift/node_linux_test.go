@@ -39,7 +39,7 @@ func TestASecondRunWaitsForTheNodeAndAKillFreesIt(t *testing.T) {
 	w.run(0, "sync app.yaml"+toMirror)
 	w.run(0, "node install --root .")
 	// The next install stops where it first runs containerd.
-	w.write("usr/bin/containerd", "#!/bin/sh\ntouch started\nwhile kill -0 $PPID; do sleep 0.1; done\n")
+	w.write("usr/bin/containerd", "#!/bin/sh\ntouch "+w.path("started")+"\nwhile kill -0 $PPID; do sleep 0.1; done\n")
 	first, second := w.command("airlift", "node install --root ."), w.command("airlift", "node uninstall --root .")
 	if err := first.Start(); err != nil {
 		t.Fatal(err)

@@ -35,6 +35,9 @@ type Output struct {
 	Webhooks []Workload `json:"webhooks,omitempty"`
 	// Namespace is set if the file needs `kubectl -n`.
 	Namespace string `json:"namespace,omitempty"`
+	// Shared is set if an operator writes to fields of the file's objects, so that a second apply has
+	// to take them back.
+	Shared bool `json:"shared,omitempty"`
 	// Unrecorded is set for a file from a folder that doesn't say how to apply it.
 	Unrecorded bool `json:"unrecorded,omitempty"`
 }

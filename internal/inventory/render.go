@@ -202,6 +202,9 @@ func (r renderer) renderInput(in *input) error {
 			return p
 		}})
 	out := Output{Kind: in.kind(), Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs, Webhooks: in.Webhooks}
+	for _, document := range in.Documents {
+		out.Shared = out.Shared || slices.ContainsFunc(document.Objects, calico.IsInstallation)
+	}
 	if in.ApplyIn {
 		out.Namespace = in.Namespace
 	}

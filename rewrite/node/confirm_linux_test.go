@@ -197,6 +197,7 @@ func TestCheckFailsOnAnotherCgroupDriverAndOnTheDumpsPauseImage(t *testing.T) {
 		m.Lock.Kubernetes = []string{"v1.30.0"}
 		n.install(m.Settings, Options{})
 		n.write(configTOML, strings.Replace(n.read(configTOML), "imports = []\n", importsAll, 1))
+		n.write(dropIn, "")
 		n.write("/var/lib/kubelet/config.yaml", "cgroupDriver: systemd\n")
 		n.restart()
 		n.wantFailure(m.Settings, "cgroup driver cgroupfs", "!pause")

@@ -149,11 +149,7 @@ func restartCalico(node string) string {
 func (f *facts) noCNI(cause string, evidence Evidence) Finding {
 	return Finding{Check: "cni-config-missing", Confidence: Certain, Cause: cause, Evidence: []Evidence{evidence},
 		Fix:      "Apply a CNI's manifest. If you have, its pod has not run on this node yet: look at that pod.",
-		Commands: []string{f.applyManifests(), "kubectl get pods -A -o wide"}}
-}
-
-func (f *facts) applyManifests() string {
-	return "kubectl apply --server-side -R -f " + shell.Quote(path.Join(f.dir, "manifests"))
+		Commands: []string{f.applyManifests(false), "kubectl get pods -A -o wide"}}
 }
 
 func missingCNIConfig(f *facts) []suspect {

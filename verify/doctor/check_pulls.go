@@ -3,7 +3,6 @@ package doctor
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -93,7 +92,7 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 	if image, ok := f.upstreamOf(failed.image); ok {
 		s := pullFinding("pull-upstream", cause,
 			"Apply the rewritten manifests, not the originals. For pods that an operator makes, `airlift node install --redirect` keeps the names.",
-			f.applySecrets(), strings.Replace(f.applyManifests(), "--server-side", "--server-side --force-conflicts", 1))
+			f.applySecrets(), f.applyManifests(true))
 		if image.Role != lock.Workload {
 			s = pullFinding("pull-upstream", cause, "kubeadm was run without the written kubeadm.yaml. Point the upstream names at the mirror on each node, or install again with it.",
 				f.airlift("node install --redirect"))
@@ -106,7 +105,7 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 	if !cutOff || !publicRegistry.MatchString(registry) || f.inMirror(failed.image) {
 		return suspect{}, false
 	}
-	s := pullFinding("pull-upstream", cause, "Give their manifest to `sync`, and apply the one that it writes.", "airlift sync -f MANIFEST ...", f.applyManifests())
+	s := pullFinding("pull-upstream", cause, "Give their manifest to `sync`, and apply the one that it writes.", "airlift sync -f MANIFEST ...", f.applyManifests(true))
 	if f.lock == nil || failed.cause == problem.Other {
 		s.Confidence = Likely
 	}
@@ -116,7 +115,7 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 	return s, true
 }
 
-func (f *facts) applySecrets() string { return f.airlift("secrets --cluster") }
+func (f *facts) applySecrets() string { return f.airlift("secrets --cluster") + f.clusterFlags }
 
 func (f *facts) refusedLogin(p pod, failed failedPull) suspect {
 	registry := failed.image.Registry

@@ -1,11 +1,9 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"strings"
 
 	"github.com/airlift/airlift/auth"
@@ -14,7 +12,6 @@ import (
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // Options say what to examine. Whatever is left out is listed as unchecked.
@@ -39,6 +36,12 @@ type Options struct {
 	Dir    string
 	// TestLogin asks the mirror for an image. It may be nil, and is used only along with Cluster.
 	TestLogin func(context.Context, auth.Login, ref.Ref) error
+
+	// LockFile, Kubeconfig and Context are the user's flags, if any, for the fixes to repeat.
+	LockFile, Kubeconfig, Context string
+	// ApplyManifests returns the lines that apply the folder's manifests, each in its namespace. With
+	// takeOver they replace what was applied by other means. It may be nil.
+	ApplyManifests func(takeOver bool) []string
 }
 
 // facts is all that the checks know. They read nothing themselves.
@@ -46,7 +49,7 @@ type facts struct {
 	// lock is nil, or has a mirror.
 	lock   *lock.Lock
 	access auth.Access
-	dir    string
+	commands
 
 	networks  []network
 	addresses []network
@@ -67,7 +70,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 				Next("Write it as 10.244.0.0/16, or for a dual stack as 10.244.0.0/16,fd00:10:244::/56.")
 		}
 	}
-	f := &facts{access: o.Access, dir: cmp.Or(o.Dir, defaultDir)}
+	f := &facts{access: o.Access, commands: commandsFor(o)}
 	if o.Lock != nil && o.Lock.Mirror != nil {
 		f.lock = o.Lock
 	} else if o.Node || o.Cluster != nil {
@@ -100,6 +103,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 
 	var unexplained []suspect
 	report.Findings, unexplained = diagnose(f)
+	f.aimAtCluster(report.Findings)
 	if len(unexplained) > 0 {
 		f.skip(fmt.Sprintf("pods that aren't ready, such as %s (%d in all)", unexplained[0].Evidence[0].Where, len(unexplained)),
 			"they are still starting, or fail for reasons that are neither images nor the network")
@@ -110,7 +114,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 
 // Preflight returns what is wrong with the inputs themselves. It doesn't look at this machine.
 func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warning {
-	f := &facts{dir: defaultDir}
+	f := &facts{commands: commandsFor(Options{})}
 	f.gatherInputs(inv, podNetworkCIDR)
 	findings, _ := diagnose(f)
 	var warnings []problem.Warning
@@ -123,17 +127,4 @@ func Preflight(inv *inventory.Inventory, podNetworkCIDR string) []problem.Warnin
 			Fix: "Run `airlift doctor` on fewer inputs at a time."})
 	}
 	return warnings
-}
-
-const defaultDir = "airlift-out"
-
-// airlift returns a command that works from the output folder. `sync` works from its inputs instead.
-func (f *facts) airlift(command string) string {
-	if strings.HasPrefix(command, "sync ") {
-		return "airlift " + command + " ..."
-	}
-	if filepath.Clean(f.dir) == defaultDir {
-		return "airlift " + command
-	}
-	return "airlift " + command + " --dir " + shell.Quote(f.dir)
 }

@@ -16,11 +16,26 @@ func (r Run) ApplySecrets() string {
 	return r.kubectl("apply --server-side --field-manager airlift-secrets -f " + shell.KubectlPath(r.inFolder(outdir.Secrets)))
 }
 
+// ApplyManifests returns the lines that apply every manifest. With takeOver they also replace what
+// was applied by other means.
+func (r Run) ApplyManifests(takeOver bool) (lines []string) {
+	for _, file := range r.Files {
+		if file.Kind == inventory.Manifest {
+			file.Shared = file.Shared || takeOver
+			lines = append(lines, r.apply(file)...)
+		}
+	}
+	return lines
+}
+
 // apply returns the lines that apply one manifest, after all that it has to wait for.
 func (r Run) apply(file inventory.Output) (lines []string) {
 	apply := r.kubectl("apply --server-side -f " + shell.KubectlPath(r.inFolder(file.Path)))
 	if file.Namespace != "" {
 		apply += " -n " + shell.Quote(file.Namespace)
+	}
+	if file.Shared {
+		apply += " --force-conflicts"
 	}
 	if file.Unrecorded {
 		return []string{"# The run that wrote this file printed its namespace and its waits, if it has any:", "# " + apply}

@@ -95,7 +95,7 @@ func (r Run) mirrorSteps() (steps []Step) {
 func (r Run) nodeSteps() (steps []Step) {
 	if !r.Done.Node {
 		needed := r.Changes.touch(outdir.Node) || r.Changes.touch(outdir.Kubeadm)
-		steps = append(steps, install("On each node, as root, with a copy of the folder:", needed, r.airlift("node install")))
+		steps = append(steps, install("On each node, as root, with a copy of the folder (or from here, with --ssh HOST for each):", needed, r.airlift("node install")))
 	}
 	for _, file := range r.Files {
 		if file.Kind == inventory.StaticPod {

@@ -173,7 +173,8 @@ func AskContainerd(ctx context.Context, tree rootfs.Tree, name string, program C
 	if err != nil {
 		return ContainerdConfig{}, err
 	}
-	if config.leavesTree(tree) {
+	// A containerd that is given no file runs with its defaults, but 1.x doesn't dump them.
+	if config.leavesTree(tree) || !tree.Exists(config.Parts[0].Name) {
 		config.Dump, config.Unconfirmed = config.DumpCopies(ctx)
 		return config, nil
 	}

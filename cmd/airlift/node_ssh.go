@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/airlift/airlift/cmd/internal/outdir"
+	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/node/ssh"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/units"
+	"github.com/airlift/airlift/rewrite/node"
+)
+
+const sshHeading = "Other machines"
+
+func sshFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "ssh", Category: sshHeading, Usage: "work on `[USER@]HOST` through ssh, and not on this machine"},
+		&cli.StringFlag{Name: "ssh-hosts", Category: sshHeading, Action: notEmpty("ssh-hosts"), Usage: "the same for each line of `FILE`"},
+		&cli.IntFlag{Name: "ssh-jobs", Category: sshHeading, Value: 20, Action: atLeastOne("ssh-jobs"), Usage: "work on `N` hosts at a time"},
+	}
+}
+
+func sshRestartsFlag() cli.Flag {
+	return &cli.IntFlag{
+		Name: "ssh-restarts", Category: sshHeading, Value: 1, Action: atLeastOne("ssh-restarts"),
+		Usage: "let `N` hosts of a running cluster restart their services at a time",
+	}
+}
+
+func atLeastOne(flag string) func(*cli.Context, int) error {
+	return func(_ *cli.Context, n int) error {
+		if n < 1 {
+			return problem.BadInput("--%s is %d", flag, n).Next("Give it 1 or more.")
+		}
+		return nil
+	}
+}
+
+func (c *call) overSSH() bool { return c.cli.IsSet("ssh") || c.cli.IsSet("ssh-hosts") }
+
+// remoteCommand is a node command as --ssh runs it.
+type remoteCommand struct {
+	verb string
+	// folder is nil for a command that needs none.
+	folder *pipeline.Output
+	// restarts is set for a command that may restart services.
+	restarts bool
+	// summary says in a few words what a node's report holds.
+	summary func(report json.RawMessage) string
+}
+
+func (c *call) runOverSSH(ctx context.Context, command remoteCommand) error {
+	hosts, err := ssh.Hosts(c.cli.StringSlice("ssh"), c.cli.String("ssh-hosts"))
+	if err != nil {
+		return err
+	}
+	job, err := c.sshJob(command)
+	if err != nil {
+		return err
+	}
+	job.OnDone = func(outcome ssh.Outcome) {
+		if outcome.OK {
+			c.note("%s %s", c.stderr.paint(green, "✓"), outcome.Host)
+		}
+	}
+	c.note("Connecting to %s", units.Count(len(hosts), "host"))
+	outcomes, err := job.Run(ctx, hosts)
+	if outcomes == nil {
+		return err
+	}
+	// What is bad input on one node is a failure of the whole, as others may have changed.
+	c.changed = true
+	report(c, "hosts", outcomes)
+	c.warnOfHosts(outcomes)
+	c.printDiffs(outcomes)
+	c.printHosts(outcomes, command)
+	failures := []error{err}
+	for _, outcome := range outcomes {
+		for _, failure := range outcome.Failures {
+			failures = append(failures, failure.About(strings.TrimSpace(outcome.Host+" "+failure.Subject)))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// sshJob passes on the flags that are about the node. Those about the mirror are in the files by now.
+func (c *call) sshJob(command remoteCommand) (job ssh.Job, err error) {
+	job = ssh.Job{Args: []string{"node", command.verb}, Paths: map[string]string{}, Nodes: c.cli.Int("ssh-jobs")}
+	for _, flag := range []string{"redirect", "skip-kubeadm-check", "dry-run", "no-restart"} {
+		if c.cli.Bool(flag) {
+			job.Args = append(job.Args, "--"+flag)
+		}
+	}
+	for _, flag := range []string{"runtime", "containerd-config", "kubeadm", "root"} {
+		switch value := c.cli.String(flag); {
+		case value == "":
+		case flag == "root", flag == "kubeadm" && strings.Contains(value, "/"):
+			job.Paths[flag] = value
+		default:
+			job.Args = append(job.Args, "--"+flag+"="+value)
+		}
+	}
+	if options := nodeOptions(c); command.restarts && !options.DryRun && !options.NoRestart && options.Root == "" {
+		job.Restarts = c.cli.Int("ssh-restarts")
+	}
+	if out := command.folder; out != nil {
+		job.Files, err = outdir.ForNode(out.Dir, out.Lock, out.Access)
+		job.Args = append(job.Args, "--dir=.")
+	}
+	return job, err
+}
+
+// warnOfHosts gives each warning once, with all the hosts that have it.
+func (c *call) warnOfHosts(outcomes []ssh.Outcome) {
+	var warnings []problem.Warning
+	hosts := map[problem.Warning][]string{}
+	for _, outcome := range outcomes {
+		for _, warning := range outcome.Warnings {
+			if !slices.Contains(warnings, warning) {
+				warnings = append(warnings, warning)
+			}
+			hosts[warning] = append(hosts[warning], outcome.Host)
+		}
+	}
+	for _, warning := range warnings {
+		warning.Where = strings.TrimSuffix(strings.Join(hosts[warning], ", ")+": "+warning.Where, ": ")
+		c.warn(warning)
+	}
+}
+
+func (c *call) printDiffs(outcomes []ssh.Outcome) {
+	for _, outcome := range outcomes {
+		var result node.Result
+		_ = json.Unmarshal(outcome.Node, &result)
+		for _, change := range result.Changes {
+			if change.Diff != "" {
+				c.say("On %s:\n%s", outcome.Host, change.Diff)
+			}
+		}
+	}
+}
+
+func (c *call) printHosts(outcomes []ssh.Outcome, command remoteCommand) {
+	table := tabwriter.NewWriter(c.text(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "HOST\tRESULT\tDETAIL")
+	failed := 0
+	for _, outcome := range outcomes {
+		if outcome.OK {
+			fmt.Fprintf(table, "%s\tok\t%s\n", outcome.Host, command.summary(outcome.Node))
+			continue
+		}
+		failed++
+		var causes []string
+		for _, failure := range outcome.Failures {
+			causes = append(causes, string(failure.Cause))
+		}
+		slices.Sort(causes)
+		fmt.Fprintf(table, "%s\tfailed\t%s\n", outcome.Host, strings.Join(slices.Compact(causes), ", "))
+	}
+	_ = table.Flush()
+	c.say("%s: %d ok, %d failed.", units.Count(len(outcomes), "host"), len(outcomes)-failed, failed)
+}
+
+func (c *call) changesSummary(report json.RawMessage) string {
+	var result node.Result
+	_ = json.Unmarshal(report, &result)
+	changed, pending := "changed", "not in effect until you restart "
+	if c.cli.Bool("dry-run") {
+		changed, pending = "would change", "would need a restart of "
+	}
+	parts := []string{"nothing to change"}
+	if len(result.Changes) > 0 {
+		parts = []string{changed + " " + units.Count(len(result.Changes), "file")}
+	}
+	if len(result.Restarted) > 0 {
+		parts = append(parts, "restarted "+strings.Join(result.Restarted, " and "))
+	}
+	if len(result.RestartNeeded) > 0 {
+		parts = append(parts, pending+strings.Join(result.RestartNeeded, " and "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func pullsSummary(report json.RawMessage) string {
+	var result nodeCheckReport
+	_ = json.Unmarshal(report, &result)
+	pulled := slices.DeleteFunc(result.Pulls, func(pull nodePull) bool { return pull.Status != "ok" })
+	return result.Runtime + " pulled " + units.Count(len(pulled), "image")
+}
+
+// installOverSSH tests a login from the environment once, here. Each node also tests one that would
+// replace its own, so this machine need not reach the mirror.
+func installOverSSH(ctx context.Context, c *call, out *pipeline.Output) error {
+	if out.Fresh {
+		warnings, err := out.TestAccess(ctx)
+		c.warn(warnings...)
+		if problem.Is(err, problem.Unreachable) {
+			c.warn(problem.Warning{Why: "the login is untested: " + problem.From(err).Why, Fix: "`airlift node check` tests it from the nodes."})
+		} else if err != nil {
+			return err
+		}
+	}
+	return c.runOverSSH(ctx, remoteCommand{verb: "install", folder: out, restarts: true, summary: c.changesSummary})
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+	"github.com/airlift/airlift/internal/dev/testssh"
+	"github.com/airlift/airlift/internal/node/ssh"
+)
+
+// withHosts gives a synced world hosts, each at ./HOST, with a node's tree at ./HOST/tree.
+func withHosts(t *testing.T, hosts ...string) *world {
+	w := newWorld(t)
+	site := testssh.Start(t, 0, hosts...)
+	w.env["PATH"] = site.Bin + ":" + w.env["PATH"]
+	for _, host := range hosts {
+		if err := os.Symlink(site.Dir(host), w.path(host)); err != nil {
+			t.Fatal(err)
+		}
+		w.write(host+"/tree/etc/containerd/config.toml", "version = 2\n")
+	}
+	w.run(0, "sync app.yaml"+toMirror)
+	t.Cleanup(func() {
+		for _, host := range hosts {
+			if left, _ := filepath.Glob(w.path(host + "/tmp/*")); len(left) > 0 {
+				t.Errorf("left behind: %v", left)
+			}
+		}
+		if strings.Contains(w.printed.String(), "PULLMARK") {
+			t.Error("the password was printed")
+		}
+	})
+	return w
+}
+
+func TestManyNodesOverSSH(t *testing.T) {
+	w := withHosts(t, "a", "b", "broken")
+	w.write("broken/tree/etc/containerd/config.toml", "version = \n")
+	// The tree's containerd runs in mid-install, and notes what the node shows then.
+	w.write("a/tree/usr/bin/containerd", "#!/bin/sh\nhome=${TMPDIR%/tmp}\ncat /proc/[0-9]*/cmdline > $home/processes\n"+
+		"cd $TMPDIR/airlift-ssh.* && stat -c %a . > $home/sent && find . -type f | sort | xargs >> $home/sent\n")
+	w.write("hosts", "# Ours.\ndead\nroot@b\nbroken\n")
+	const install = "node install --root tree --ssh a --ssh-hosts hosts"
+
+	w.run(1, install+" --dry-run").out(`^On a:\n--- `, `^a +ok +would change 4 files`)
+	w.file("a/tree/etc/containerd/config.toml", "!password")
+
+	w.run(1, install).
+		out(`^a +ok +changed 4 files; not in effect until you restart containerd\ndead +failed +unreachable\nroot@b +ok`, "4 hosts: 2 ok, 2 failed").
+		err(`✗ dead\n.*Connection refused`, `✗ broken .*config.toml`, `warning: a, root@b: `)
+	w.file("b/tree/var/lib/kubelet/config.json", "PULLMARK")
+	w.file("a/processes", "node\x00install\x00--dir=", "!MARK\\$")
+	w.file("a/sent", `^700\n./airlift ./airlift.lock ./node/ca.crt ./node/config.json ./stderr ./trial$`)
+
+	var report struct{ Hosts []ssh.Outcome }
+	err := json.Unmarshal([]byte(w.run(1, "node check --root tree --ssh b --ssh dead --format json").stdout), &report)
+	if err != nil || len(report.Hosts) != 2 || !strings.Contains(report.Hosts[0].Failures[0].Why, "containerd doesn't answer") {
+		t.Errorf("got %+v, %v", report, err)
+	}
+
+	w.env["AIRLIFT_PULL_PASSWORD"] = "rotated"
+	w.run(1, "node install --root tree --ssh b").err("refused")
+	w.guard.SetAccounts(tr.Account{Name: "puller", Password: "rotated"})
+	w.run(0, "node install --root tree --ssh b")
+	w.file("b/tree/var/lib/kubelet/config.json", "rotated")
+
+	w.run(0, "node uninstall --root tree --ssh a --ssh b").out("2 ok, 0 failed")
+	w.file("b/tree/etc/containerd/config.toml", `\Aversion = 2\n\z`)
+	w.run(2, "node uninstall --root tree --ssh a --ssh=-V").err(`not \[USER@\]HOST`, "!Connecting")
+}
+
+func TestOddNodesOverSSH(t *testing.T) {
+	w := withHosts(t, "bare", "own", "nosudo", "full")
+	for _, host := range []string{"bare", "own"} {
+		w.write(host+"/bin/uname", "#!/bin/sh\necho Linux riscv64\n")
+	}
+	w.write("own/bin/airlift", "#!/bin/sh\ntouch $TMPDIR/../used\nexec "+tr.Program(t, "airlift")+` "$@"`)
+	w.write("nosudo/bin/id", "#!/bin/sh\necho 1000\n")
+	w.write("nosudo/bin/sudo", "#!/bin/sh\necho \"sudo $*: a password is required\" >&2; exit 1\n")
+	w.write("full/bin/head", "#!/bin/sh\necho No space left on device >&2; exit 1\n")
+
+	w.run(1, "node install --root tree --ssh bare --ssh own --ssh nosudo --ssh full").
+		out(`^bare +failed +wrong-platform\nown +ok`, "1 ok, 3 failed").
+		err("airlift-linux-riscv64", "sudo -n sh: a password is required", "No space left")
+	w.read("own/used")
+}
