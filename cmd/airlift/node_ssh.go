@@ -82,7 +82,7 @@ func (c *call) runOverSSH(ctx context.Context, command remoteCommand) error {
 	report(c, "hosts", outcomes)
 	c.warnOfHosts(outcomes)
 	c.printDiffs(outcomes)
-	c.printHosts(outcomes, command)
+	c.printHostTable(outcomes, command)
 	failures := []error{err}
 	for _, outcome := range outcomes {
 		for _, failure := range outcome.Failures {
@@ -149,7 +149,7 @@ func (c *call) printDiffs(outcomes []ssh.Outcome) {
 	}
 }
 
-func (c *call) printHosts(outcomes []ssh.Outcome, command remoteCommand) {
+func (c *call) printHostTable(outcomes []ssh.Outcome, command remoteCommand) {
 	table := tabwriter.NewWriter(c.text(), 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "HOST\tRESULT\tDETAIL")
 	failed := 0
