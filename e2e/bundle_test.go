@@ -35,7 +35,8 @@ func TestAirGapThroughLoad(t *testing.T) {
 	s.step("a pod resolves kubernetes.default through the cluster's DNS address", func(*testing.T) {
 		node.run("kubectl get nodes -o wide").says("containerd://2.")
 		node.run("kubectl -n kube-system logs deployment/coredns").says("CoreDNS-1.")
-		node.run("kubectl run lookup --restart Never --image %s/calico/cni:v3.11.2 -- resolve kubernetes.default", mirrorRoot)
+		node.run(`kubectl run lookup --restart Never --image %s/calico/cni:v3.11.2 --overrides '{"spec":{"nodeName":"node1"}}' \
+			-- resolve kubernetes.default`, mirrorRoot)
 		node.await("kubectl logs lookup | grep -F '[10.96.0.1]'")
 		node.run("kubectl delete pod lookup; airlift node check; airlift doctor --node --cluster").omits("not confirmed")
 	})
@@ -46,6 +47,17 @@ func TestAirGapThroughLoad(t *testing.T) {
 		node.run("airlift node uninstall; kubectl -n kube-system delete secret airlift-pull")
 		node.run("%s airlift load --bundle disk/site.tar %s --out again --node --cluster", reader.forPulls(), toMirror).
 			says("are set up for", "Applied the secret", " 0 failed")
+	})
+
+	s.step("an Installation is applied again after its operator has filled in the pool", func(*testing.T) {
+		node.write("installation.yaml", readFile("testdata/installation.yaml"))
+		next := node.run("airlift rewrite installation.yaml --image calico/node:v3.32.1 --out operator %s", toMirror).next()
+		const apply = "airlift() { true; }\n%s"
+		node.run(apply, next)
+		node.run(`kubectl patch installation default --field-manager operator --type json \
+			--patch '[{"op": "add", "path": "/spec/calicoNetwork/ipPools/0/blockSize", "value": 26}]'`)
+		node.try("kubectl apply --server-side -f operator/manifests").exits(1).says("conflict")
+		node.run(apply, next)
 	})
 
 	s.step("sync writes the same folder", func(*testing.T) {

@@ -64,7 +64,7 @@ func TestLifeOfACluster(t *testing.T) {
 		s.startSSH(first, second)
 		desk.run("airlift node install --ssh admin@node2; airlift node check --ssh admin@node2").
 			says("restarted containerd", " pulled ").omits("not confirmed")
-		second.run("ls -A /run/tmp /var/lib").omits("airlift-ssh")
+		second.run("ls -A /run/tmp /var/tmp /var/lib").omits("airlift-ssh")
 		second.run("%s", first.run("kubeadm token create --print-join-command").Stdout)
 		first.awaitHealthy()
 		desk.verifyCluster()

@@ -137,7 +137,7 @@ func TestAnEditWithSideEffectsIsRefused(t *testing.T) {
 			// In a version 2 file, the old registry table would replace this new one.
 			config, want = "version = 2\n[plugins.'io.containerd.cri.v1.images'.registry.headers]\nX-Site = ['MARK']\n", "X-Site"
 		}
-		for config, want := range map[string]string{config: want, "version = 2\noom_score = 'low'\n": "as it stands"} {
+		for config, want := range map[string]string{config: want, "version = 2\noom_score = 'MARK'\n": "as it stands"} {
 			n := r.node(files{configTOML: config})
 			before := n.snapshot()
 			_, err := Install(r.Context(), settings(), Options{Root: n.root})

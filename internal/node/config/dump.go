@@ -50,6 +50,9 @@ func FindContainerd(ctx context.Context, tree rootfs.Tree) ContainerdProgram {
 	return program
 }
 
+// quotedValue is how 1.x repeats a value of the wrong type, which may be a password.
+var quotedValue = regexp.MustCompile(`convert .*\(`)
+
 // run gives the last line of the program's complaints as its error.
 func (p ContainerdProgram) run(ctx context.Context, files []*os.File, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, programTimeout)
@@ -61,7 +64,8 @@ func (p ContainerdProgram) run(ctx context.Context, files []*os.File, args ...st
 	output, err := command.Output()
 	if err != nil {
 		lines := strings.Split(strings.TrimSpace(stderr.String()), "\n")
-		return nil, errors.New(cmp.Or(lines[len(lines)-1], err.Error()))
+		complaint := quotedValue.ReplaceAllString(lines[len(lines)-1], "convert its value (")
+		return nil, errors.New(cmp.Or(complaint, err.Error()))
 	}
 	return output, nil
 }
