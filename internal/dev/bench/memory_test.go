@@ -39,10 +39,10 @@ func BenchmarkMemoryHugeLayer(b *testing.B) {
 	b.ReportMetric(p.peakMB(p.airlift("sync", "--image", source.Host+"/huge:1", "--to", mirror.Host)), "sync-peak-MB")
 }
 
-func BenchmarkMemoryThousandImages(b *testing.B) {
+func BenchmarkMemoryManyImages(b *testing.B) {
 	images, source, mirror := pair(b)
 	var list strings.Builder
-	for i := range 1000 {
+	for i := range 3000 {
 		images.Put(fmt.Sprintf("app%d:1", i), tr.Standard(fmt.Sprint(i)))
 		fmt.Fprintf(&list, "%s/app%d:1\n", source.Host, i)
 	}

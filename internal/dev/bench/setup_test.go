@@ -2,9 +2,7 @@ package bench
 
 import (
 	"bytes"
-	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,8 +10,6 @@ import (
 	"strconv"
 	"testing"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
@@ -24,27 +20,6 @@ const (
 	streamRate = 10 * mb
 	linkRate   = 60 * mb
 )
-
-// shaped slows a registry down to the link of the benchmark.
-func shaped() tr.Fault {
-	const piece = 32 << 10
-	// The bursts only make up for late wake-ups on a busy machine: 20 ms of each rate.
-	link := rate.NewLimiter(linkRate, linkRate/50)
-	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		time.Sleep(latency)
-		stream := rate.NewLimiter(streamRate, streamRate/50)
-		stream.AllowN(time.Now(), stream.Burst())
-		next.ServeHTTP(tr.Filter(w, func(p []byte) (sent int, err error) {
-			for len(p) > 0 && err == nil {
-				n := min(len(p), piece)
-				_, _ = stream.WaitN(context.Background(), n), link.WaitN(context.Background(), n)
-				n, err = w.Write(p[:n])
-				sent, p = sent+n, p[n:]
-			}
-			return sent, err
-		}), r)
-	}
-}
 
 // place is a folder and an environment that reach nothing but loopback.
 type place struct {

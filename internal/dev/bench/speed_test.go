@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
@@ -44,12 +47,14 @@ var oneLargeImage = sync.OnceValue(func() work {
 	return work{"team/large:1": tr.Index(tr.Single("linux/amd64", tr.Layer("amd64", 200*mb)), tr.Single("linux/arm64", tr.Layer("arm64", 200*mb)))}
 })
 
-// copier makes the commands that copy names. Those of a tuned one run at once.
+// copier makes the commands that copy names. Up to tunedAtOnce of a tuned one's run at once.
 type copier struct {
 	name     string
 	tuned    bool
 	commands func(p place, names []string, from, to string) []*exec.Cmd
 }
+
+const tunedAtOnce = 30
 
 func airlift(p place, names []string, from, to string) []*exec.Cmd {
 	args := []string{"sync", "--to", to, "--plain-http", to}
@@ -88,31 +93,46 @@ var copiers = []copier{
 	{"skopeo", false, perImage("skopeo", "docker://", skopeoFlags...)},
 	{"skopeo (Debian)", false, perImage("skopeo-debian", "docker://", skopeoFlags...)},
 	{"crane, tuned", true, perImage("crane", "", "copy", "--jobs", "16")},
-	{"regsync, tuned", true, regsync("parallel: 10", ", reqConcurrent: 16")},
+	{"regsync, tuned", true, regsync(fmt.Sprint("parallel: ", tunedAtOnce), ", reqConcurrent: 64")},
 	{"skopeo, tuned", true, perImage("skopeo", "docker://", skopeoFlags...)},
 	{"skopeo (Debian), tuned", true, perImage("skopeo-debian", "docker://", skopeoFlags...)},
 }
 
+// trial is one timed copy.
+type trial struct {
+	took                time.Duration
+	requests, bytesRead int64
+}
+
 // measure times one copy into an empty docker-registry, and checks every digest there.
-func measure(b *testing.B, c copier, images work, source *tr.Server) time.Duration {
+func measure(b *testing.B, c copier, images work, source *tr.Server, via route) trial {
 	mirror := tr.StartReal(b)
 	defer mirror.Stop()
-	commands := c.commands(newPlace(b), slices.Sorted(maps.Keys(images)), source.Host, mirror.Host)
+	front, to := via.front(b, mirror), mirror.Host
+	if via.mirror != nil {
+		to = front.Host
+	}
+	commands := c.commands(newPlace(b), slices.Sorted(maps.Keys(images)), source.Host, to)
 	errs := make([]error, len(commands))
-	var group sync.WaitGroup
+	var group errgroup.Group
+	group.SetLimit(1)
+	if c.tuned {
+		group.SetLimit(tunedAtOnce)
+	}
 	source.Reset()
 	began := time.Now()
 	for i, cmd := range commands {
-		if group.Go(func() { errs[i] = run(cmd) }); !c.tuned {
-			group.Wait()
-		}
+		group.Go(func() error {
+			errs[i] = run(cmd)
+			return nil
+		})
 	}
-	group.Wait()
+	_ = group.Wait()
 	took := time.Since(began)
 	if err := errors.Join(errs...); err != nil && c.tuned {
 		// The registry can refuse a manifest while another process links the same blob.
 		b.Logf("%s failed, and is timed again: %v", c.name, err)
-		return 0
+		return trial{}
 	} else if err != nil {
 		b.Fatal(err)
 	}
@@ -127,56 +147,66 @@ func measure(b *testing.B, c copier, images work, source *tr.Server) time.Durati
 			b.Fatalf("%s didn't copy %s unchanged", c.name, name)
 		}
 	}
-	return took
+	return trial{took, int64(len(source.Requests("", "")) + len(front.Requests("", ""))), source.BlobBytes.Load()}
 }
 
 // compare runs each copier for some rounds, in turn, and takes each one's median. COPIERS, a regular
 // expression, chooses among them.
-func compare(b *testing.B, images work, link tr.Fault, rounds int) {
-	memory := &tr.Memory{}
-	for name, image := range images {
-		memory.Put(name, image)
-	}
-	source := tr.Start(memory)
-	defer source.Close()
-	source.Inject(link)
+func compare(b *testing.B, images work, via route, rounds int) {
+	source := via.startSource(b, images)
 	unique := float64(tr.Size(slices.Collect(maps.Values(images))...))
-	chosen := slices.DeleteFunc(slices.Clone(copiers), func(c copier) bool { return !regexp.MustCompile(os.Getenv("COPIERS")).MatchString(c.name) })
-	times, read := map[string][]float64{}, map[string]float64{}
+	chosen := slices.DeleteFunc(slices.Clone(copiers), func(c copier) bool {
+		return !regexp.MustCompile(os.Getenv("COPIERS")).MatchString(c.name) || via.tunedOnly && !c.tuned && c.name != "airlift"
+	})
+	trials := map[string][]trial{}
 	for range rounds {
 		for _, c := range chosen {
-			var took time.Duration
-			for try := 0; took == 0; try++ {
-				if took = measure(b, c, images, source); took == 0 && try == 2 {
+			var t trial
+			for try := 0; t.took == 0; try++ {
+				if try == maxTries {
 					b.Fatalf("%s keeps failing", c.name)
 				}
+				t = measure(b, c, images, source, via)
 			}
-			times[c.name], read[c.name] = append(times[c.name], took.Seconds()), float64(source.BlobBytes.Load())/unique
+			trials[c.name] = append(trials[c.name], t)
 		}
 	}
-	median := func(name string) float64 { return slices.Sorted(slices.Values(times[name]))[rounds/2] }
-	floor, best := unique/linkRate, map[bool]float64{}
-	fmt.Printf("\n%s: %.0f MB of unique bytes\n%-24s %8s %8s %10s %11s\n", b.Name(), unique/mb, "copier", "seconds", "x floor", "x airlift", "bytes read")
+	median := func(name string) trial {
+		return slices.SortedFunc(slices.Values(trials[name]), func(a, b trial) int { return cmp.Compare(a.took, b.took) })[rounds/2]
+	}
+	ours, floor, best := median("airlift"), unique/linkRate, map[bool]float64{}
+	fmt.Printf("\n%s: %.0f MB of unique bytes\n%-24s %8s %10s %11s %18s\n", b.Name(), unique/mb,
+		"copier", "seconds", "x airlift", "bytes read", "requests an image")
 	for _, c := range chosen {
-		toFloor := "-"
-		if link != nil {
-			toFloor = fmt.Sprintf("%.2f", median(c.name)/floor)
+		t, requests := median(c.name), "-"
+		if via.mirror != nil { // Otherwise the mirror's aren't seen.
+			requests = fmt.Sprintf("%.1f", float64(t.requests)/float64(len(images)))
 		}
-		fmt.Printf("%-24s %8.2f %8s %10.2f %10.2fx\n", c.name, median(c.name), toFloor, median(c.name)/median("airlift"), read[c.name])
-		if c.name != "airlift" && (best[c.tuned] == 0 || median(c.name) < best[c.tuned]) {
-			best[c.tuned] = median(c.name)
+		ratio := t.took.Seconds() / ours.took.Seconds()
+		fmt.Printf("%-24s %8.2f %10.2f %10.2fx %18s\n", c.name, t.took.Seconds(), ratio, float64(t.bytesRead)/unique, requests)
+		if c.name != "airlift" && (best[c.tuned] == 0 || ratio < best[c.tuned]) {
+			best[c.tuned] = ratio
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	if link != nil {
-		b.ReportMetric(median("airlift")/floor, "x-floor")
+	if via.shaped {
+		b.ReportMetric(ours.took.Seconds()/floor, "x-floor")
 	}
-	b.ReportMetric(best[false]/median("airlift"), "best-peer/airlift")
-	b.ReportMetric(best[true]/median("airlift"), "best-tuned/airlift")
-	b.ReportMetric(read["airlift"], "x-unique-bytes")
+	if !via.tunedOnly {
+		b.ReportMetric(best[false], "best-peer/airlift")
+	}
+	b.ReportMetric(best[true], "best-tuned/airlift")
+	b.ReportMetric(float64(ours.bytesRead)/unique, "x-unique-bytes")
 }
 
-func BenchmarkShapedTenImages(b *testing.B)     { compare(b, tenImages(), shaped(), 1) }
-func BenchmarkShapedLargeLayers(b *testing.B)   { compare(b, oneLargeImage(), shaped(), 1) }
-func BenchmarkLoopbackTenImages(b *testing.B)   { compare(b, tenImages(), nil, 3) }
-func BenchmarkLoopbackLargeLayers(b *testing.B) { compare(b, oneLargeImage(), nil, 3) }
+const maxTries = 5
+
+func shapedSource() route { return route{source: shaped(), shaped: true} }
+func shapedMirror() route { return route{mirror: shaped(), shaped: true, tunedOnly: true} }
+
+func BenchmarkShapedTenImages(b *testing.B)      { compare(b, tenImages(), shapedSource(), 1) }
+func BenchmarkShapedLargeLayers(b *testing.B)    { compare(b, oneLargeImage(), shapedSource(), 1) }
+func BenchmarkFarMirrorTenImages(b *testing.B)   { compare(b, tenImages(), shapedMirror(), 1) }
+func BenchmarkFarMirrorLargeLayers(b *testing.B) { compare(b, oneLargeImage(), shapedMirror(), 1) }
+func BenchmarkLoopbackTenImages(b *testing.B)    { compare(b, tenImages(), route{}, 3) }
+func BenchmarkLoopbackLargeLayers(b *testing.B)  { compare(b, oneLargeImage(), route{}, 3) }

@@ -65,6 +65,7 @@ func StartReal(t testing.TB) *Real {
 		if r.answers() {
 			proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Host})
 			proxy.ErrorLog = log.New(io.Discard, "", 0)
+			proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute}
 			r.Handler = proxy
 			return r
 		}
