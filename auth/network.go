@@ -134,8 +134,6 @@ func (n *Network) transport(host string) (*http.Transport, error) {
 		IdleConnTimeout:       60 * time.Second,
 		ExpectContinueTimeout: time.Second,
 		DisableCompression:    true,
-		WriteBufferSize:       64 << 10,
-		ReadBufferSize:        32 << 10,
 	}
 	n.transports[host] = t
 	return t, nil

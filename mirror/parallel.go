@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -50,6 +51,9 @@ func (s stage) run(ctx context.Context, it *item, step func(context.Context, *it
 		return
 	}
 	s <- struct{}{}
-	defer func() { <-s }()
-	it.Err = step(ctx, it)
+	// The step has a goroutine of its own, so that thousands of waiting images keep no grown stacks.
+	var running sync.WaitGroup
+	running.Go(func() { it.Err = step(ctx, it) })
+	running.Wait()
+	<-s
 }

@@ -1,0 +1,183 @@
+package registry_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	tr "github.com/airlift/airlift/internal/dev/testregistry"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry"
+)
+
+// These tests have the program's own waits, on a fake clock.
+
+// before puts a step in front of a registry. An error from it is the network's.
+type before struct {
+	inProcess
+	step func(*http.Request) error
+}
+
+func (n before) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := n.step(request); err != nil {
+		return nil, err
+	}
+	return n.inProcess.RoundTrip(request)
+}
+
+func noticing(network registry.Network) (*registry.Client, *strings.Builder) {
+	notices := new(strings.Builder)
+	return registry.New(registry.Options{Network: network, Notice: func(text string) { fmt.Fprintln(notices, text) }}), notices
+}
+
+var smallImage = ref.MustParse("source.test/a:1")
+
+func withSmallImage() *tr.Memory {
+	source := &tr.Memory{}
+	source.Put("a:1", tr.Standard("a"))
+	return source
+}
+
+func TestSideThatGoesAwayIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	refused := &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+	for _, c := range []struct {
+		name     string
+		failure  error
+		progress bool
+		away     time.Duration
+		// The call ends after about this long.
+		ends time.Duration
+		ok   bool
+	}{
+		{"refused for a while", refused, true, 8 * time.Minute, 8 * time.Minute, true},
+		{"reset for a while", io.ErrUnexpectedEOF, true, 8 * time.Minute, 8 * time.Minute, true},
+		{"gone for good", refused, true, time.Hour, 10 * time.Minute, false},
+		{"never there", refused, false, time.Hour, 0, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var back time.Time
+			client, notices := noticing(before{inProcess{withSmallImage()}, func(*http.Request) error {
+				if time.Now().Before(back) {
+					return c.failure
+				}
+				return nil
+			}})
+			if c.progress {
+				_, _ = client.Resolve(t.Context(), smallImage)
+			}
+			began := time.Now()
+			back = began.Add(c.away)
+			_, err := client.Resolve(t.Context(), smallImage)
+			if took := time.Since(began); (err == nil) != c.ok || took < c.ends || took > c.ends+30*time.Second {
+				t.Errorf("%s: got %v after %s", c.name, err, took)
+			}
+			if strings.Contains(notices.String(), "waiting up to 10m") != c.progress {
+				t.Errorf("%s: it said %q", c.name, notices)
+			}
+		})
+	}
+}
+
+// kubernetes/k8s.io 6431: the storage has a quota for each minute, and sends no Retry-After.
+func TestQuotaForEachMinuteIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	for _, lasts := range []time.Duration{90 * time.Second, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			source, renews := withSmallImage(), time.Now().Add(lasts)
+			var count atomic.Int64
+			client, notices := noticing(inProcess{http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+				switch {
+				case request.URL.Host == "source.test" && request.URL.Path != "/v2/":
+					http.Redirect(w, request, "https://storage.test"+request.URL.Path, http.StatusTemporaryRedirect)
+				case request.URL.Host == "storage.test" && time.Now().Before(renews):
+					count.Add(1)
+					tr.Fail(w, http.StatusTooManyRequests, "TOOMANYREQUESTS", "Quota exceeded for 'Requests per project per region per minute per user'")
+				default:
+					source.ServeHTTP(w, request)
+				}
+			})})
+			_, err := client.Manifest(t.Context(), smallImage)
+			if lasts < time.Hour && err != nil || lasts == time.Hour && !problem.Is(err, problem.Quota) {
+				t.Errorf("after %s of 429: got %v", lasts, err)
+			}
+			if !strings.Contains(notices.String(), "storage.test (where source.test sent us) answers 429") {
+				t.Errorf("it said %q", notices)
+			}
+			fired(t, &count, 10)
+		})
+	}
+}
+
+func TestSlowMirrorIsNotStalled(t *testing.T) {
+	t.Parallel()
+	layer := tr.HugeLayer("a", 6<<20)
+	synctest.Test(t, func(t *testing.T) {
+		// The kernel takes 4 MB at once, and the mirror reads them at 30 kB/s.
+		client, notices := noticing(before{inProcess{&tr.Memory{}}, func(request *http.Request) error {
+			var body bytes.Buffer
+			for request.ContentLength > int64(body.Len()) {
+				n, _ := io.CopyN(&body, request.Body, 4<<20)
+				select {
+				case <-time.After(time.Duration(n) * time.Second / 30_000):
+				case <-request.Context().Done():
+					return context.Cause(request.Context())
+				}
+			}
+			request.Body = io.NopCloser(&body)
+			return nil
+		}})
+		err := client.Upload(t.Context(), smallImage, layer.Blob, func(bool) (io.ReadCloser, error) {
+			return io.NopCloser(io.NewSectionReader(layer.Content, 0, layer.Size)), nil
+		})
+		if err != nil || notices.Len() > 0 {
+			t.Errorf("got %v, and it said %q", err, notices)
+		}
+	})
+}
+
+func TestSmallRequestsEaseOffWhenTheHostIsOverloaded(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const capacity, requests = 10, 1000
+		source := withSmallImage()
+		var open, refused atomic.Int64
+		client := registry.New(registry.Options{Network: inProcess{http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			over := open.Add(1) > capacity
+			defer open.Add(-1)
+			if request.URL.Path != "/v2/" { // The others wait for the ping in a way that the fake clock can't see.
+				time.Sleep(100 * time.Millisecond)
+			}
+			if over {
+				refused.Add(1)
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			source.ServeHTTP(w, request)
+		})}})
+		var group sync.WaitGroup
+		for range requests {
+			group.Go(func() {
+				if _, err := client.Resolve(t.Context(), smallImage); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		group.Wait()
+		fired(t, &refused, capacity)
+		if refused.Load() > requests/3 {
+			t.Errorf("%d of %d requests were refused", refused.Load(), requests)
+		}
+	})
+}
