@@ -130,7 +130,7 @@ func (n *Network) transport(host string) (*http.Transport, error) {
 		DialContext:           (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
 		TLSClientConfig:       config,
 		TLSHandshakeTimeout:   15 * time.Second,
-		MaxIdleConnsPerHost:   128,
+		MaxIdleConnsPerHost:   160,
 		IdleConnTimeout:       60 * time.Second,
 		ExpectContinueTimeout: time.Second,
 		DisableCompression:    true,

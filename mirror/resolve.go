@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -60,6 +61,11 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 	}
 	askMirror := it.Was == "" && r.target != nil && !it.Target.Adopted
 	if askMirror {
+		var preparing sync.WaitGroup
+		defer preparing.Wait()
+		if source, ok := it.source.(Upstreams); ok {
+			preparing.Go(func() { source.Client.Prepare(ctx, source.locate(it.from)) })
+		}
 		var err error
 		it.tagged, err = r.lookUp(ctx, it.home)
 		if err != nil {

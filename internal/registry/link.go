@@ -18,7 +18,7 @@ const (
 
 	defaultStreams = 12
 	// defaultRequests is how many small requests one host gets at once.
-	defaultRequests = 64
+	defaultRequests = 128
 	// A blob up to smallBlob costs round trips and not bandwidth, so it counts as a small request.
 	smallBlob = 256 << 10
 )
@@ -50,7 +50,7 @@ func NewLink(jobs int, bytesPerSecond int64) *Link {
 		gates: map[string]*gate{}, contacts: map[string]Contact{},
 	}
 	if jobs == 0 {
-		l.smallSlots = semaphore.NewWeighted(2 * defaultRequests)
+		l.smallSlots = semaphore.NewWeighted(defaultRequests)
 	}
 	if bytesPerSecond > 0 {
 		l.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/20, 1), 64<<10)))

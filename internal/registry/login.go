@@ -97,6 +97,22 @@ func (c *Client) CheckLogin(ctx context.Context, root ref.Root) (asks bool, err 
 
 func (r request) repository() string { return strings.TrimSuffix(r.repo.Repository(), "/") }
 
+// Prepare does ahead of time what the first read of name's repository would wait for: the ping, and
+// the token. That read reports any failure.
+func (c *Client) Prepare(ctx context.Context, name ref.Ref) {
+	if c.ping(ctx, name.Registry) != nil {
+		return
+	}
+	h, r := c.host(name.Registry), request{repo: name, access: pull}
+	if h.pace.wait(ctx) != nil {
+		return
+	}
+	_ = h.gate.pass(ctx, func() error {
+		_, err := c.authorize(ctx, h, r, c.loginFor(h, r), "")
+		return err
+	})
+}
+
 // WillPush says that name's repository is about to be written, so that one token serves its reads too.
 func (c *Client) WillPush(name ref.Ref) {
 	h := c.host(name.Registry)

@@ -63,7 +63,7 @@ type Config struct {
 	NoSignatures      bool     `yaml:"noSignatures" flag:"no-signatures" group:"copy" doc:"copy no signatures, attestations or SBOMs"`
 	RefreshSignatures bool     `yaml:"refreshSignatures" flag:"refresh-signatures" group:"copy" doc:"look again for signatures of images that are up to date"`
 	Repair            bool     `yaml:"repair" flag:"repair" group:"copy" doc:"hash all that the mirror holds of these images, and copy again what is damaged"`
-	Jobs              int      `yaml:"jobs" flag:"jobs,j" group:"copy" doc:"copy up to 'N' blobs at once, and send each host as many small requests (default: 12 large blobs, and 64 requests)"`
+	Jobs              int      `yaml:"jobs" flag:"jobs,j" group:"copy" doc:"copy up to 'N' blobs at once, and send each host as many small requests (default: 12 large blobs, and 128 requests)"`
 	LimitRate         string   `yaml:"limitRate" flag:"limit-rate" group:"copy" doc:"read at most 'SIZE' a second, such as 5MB"`
 	TempDir           string   `yaml:"tempDir" flag:"temp-dir" group:"copy" path:"file" doc:"keep blobs whose upload must be retried in 'DIR'"`
 	Shard             string   `yaml:"shard" flag:"shard" group:"copy" doc:"copy only share 'I/N', counted from 0, and write no folder"`
