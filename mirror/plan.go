@@ -86,6 +86,7 @@ func (c *copier) plan(ctx context.Context, it *item) error {
 // adopt resolves a reference that is already under the mirror's root. Where this run is about to
 // put an image there, the reference means that image.
 func (c *copier) adopt(ctx context.Context, it *item, copied []*item) error {
+	defer c.endTurn(it)
 	for _, other := range copied {
 		if other.Err != nil {
 			continue

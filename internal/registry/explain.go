@@ -90,8 +90,12 @@ var refusals = []struct {
 }
 
 func (c *Client) refusal(r request, e *statusError) *problem.Error {
-	host, said := r.repo.Registry, c.summarize(e)
-	who := c.host(host).blame(e)
+	host := r.repo.Registry
+	if e.status == http.StatusNotFound && r.access != push && r.access != "" {
+		return problem.New(problem.NotFound, "%s doesn't have it", host).
+			Next("Check the name and the tag. If the image isn't needed, leave it out with --exclude.")
+	}
+	who, said := c.host(host).blame(e), c.summarize(e)
 	if e.status == http.StatusTooManyRequests {
 		return problem.New(problem.Quota, "%s allows no more requests for now (%s)", who, said).
 			Next("Wait for the quota to renew, log in with `airlift login %s` for a larger one, or use --source-mirror. "+
@@ -120,9 +124,6 @@ func (c *Client) refusal(r request, e *statusError) *problem.Error {
 	case r.access == "" && !transient(e):
 		return problem.New(problem.Unreachable, "%s doesn't answer as a registry: /v2/ gives %s", host, said).
 			Next("Check the name and the port, whether it is HTTP or HTTPS, and any proxy in between.")
-	case e.status == http.StatusNotFound && r.access != push:
-		return problem.New(problem.NotFound, "%s doesn't have it", host).
-			Next("Check the name and the tag. If the image isn't needed, leave it out with --exclude.")
 	case e.status == http.StatusMethodNotAllowed && r.access == remove:
 		return problem.New(problem.Refused, "%s doesn't allow deletion", host).
 			Next("Turn it on: for distribution, set storage.delete.enabled to true.")

@@ -181,3 +181,34 @@ func TestSmallRequestsEaseOffWhenTheHostIsOverloaded(t *testing.T) {
 		}
 	})
 }
+
+func TestLayerSurvivesAnOutageOfEitherSide(t *testing.T) {
+	t.Parallel()
+	for _, side := range []string{"source", "mirror"} {
+		t.Run(side, func(t *testing.T) {
+			r := newRig(t, &tr.Memory{})
+			layer := tr.Layer("a", 900_000)
+			r.add("a:1", tr.Single("linux/amd64", layer))
+			// It goes away in the middle of the layer, and comes back once the client has said that it waits.
+			var gone atomic.Bool
+			away := func() bool {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				return gone.Load() && !strings.Contains(strings.Join(r.notices, ""), "has gone away")
+			}
+			cutDownload := afterBytes(400_000, func(*http.Request) bool { return gone.CompareAndSwap(false, true) })
+			map[string]*tr.Server{"source": r.source, "mirror": r.mirror}[side].Inject(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+				if away() || request.ContentLength == layer.Size && gone.CompareAndSwap(false, true) {
+					panic(http.ErrAbortHandler)
+				}
+				cutDownload(w, request, next)
+			})
+			r.copy()
+			r.said("has gone away")
+			if side == "source" {
+				r.readFromSource(tr.Size(r.images["a:1"]))
+			}
+			r.whole()
+		})
+	}
+}

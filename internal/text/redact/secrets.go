@@ -39,6 +39,9 @@ func (s *Secrets) Hide(text string) string {
 	defer s.mu.Unlock()
 	var spellings []string
 	for value := range s.values {
+		if len(value) > len(text) { // A long run holds thousands of tokens, and no spelling is shorter.
+			continue
+		}
 		raw := []byte(value)
 		spellings = append(spellings, value, hex.EncodeToString(raw),
 			base64.RawStdEncoding.EncodeToString(raw), base64.RawURLEncoding.EncodeToString(raw))
