@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
@@ -50,87 +49,6 @@ func newBlobs(r *run) *blobs {
 	return b
 }
 
-// hint notes where else the mirror may have blobs: under the images that an earlier run copied.
-func (b *blobs) hint() {
-	add := func(digest string, source ref.Ref) {
-		if repo := b.target.Naming.Target(source).WithTag(""); !slices.Contains(b.elsewhere[digest], repo) {
-			b.elsewhere[digest] = append(b.elsewhere[digest], repo)
-		}
-	}
-	for digest, sources := range b.target.Elsewhere {
-		for _, source := range sources {
-			add(digest, source)
-		}
-	}
-	for _, image := range b.previous {
-		for _, blob := range image.Blobs {
-			if len(b.elsewhere[blob.Digest]) < maxHints {
-				add(blob.Digest, image.Source)
-			}
-		}
-	}
-}
-
-// A base layer may be under a thousand images, and if the first few lack it, so do the rest.
-const maxHints = 3
-
-func (b *blobs) noteHeld(repo ref.Ref, blob lock.Blob) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.held[blobAt{repo.Path, blob}] = true
-	if _, known := b.holders[blob]; !known {
-		b.holders[blob] = repo
-	}
-}
-
-func (b *blobs) holder(blob lock.Blob) (ref.Ref, bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	repo, known := b.holders[blob]
-	return repo, known
-}
-
-func (b *blobs) knownIn(repo ref.Ref, blob lock.Blob) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.held[blobAt{repo.Path, blob}]
-}
-
-// has asks the mirror, once, whether a repository has the blob.
-func (b *blobs) has(ctx context.Context, repo ref.Ref, blob lock.Blob) (bool, error) {
-	if b.knownIn(repo, blob) {
-		return true, nil
-	}
-	return b.heads.do(blobAt{repo.Path, blob}, func() (has bool, err error) {
-		if b.target.Repair {
-			has, err = b.sound(ctx, repo, blob)
-		} else {
-			has, err = b.target.Push.HasBlob(ctx, repo, blob)
-		}
-		if problem.Is(err, problem.LoginRefused) || problem.Is(err, problem.Refused) {
-			return false, nil // The upload's answer has a body, and says more.
-		}
-		if has {
-			b.noteHeld(repo, blob)
-		}
-		return has, err
-	})
-}
-
-// locate returns a repository of the mirror that has the blob. It tries repos, and then the hints.
-func (b *blobs) locate(ctx context.Context, blob lock.Blob, repos []ref.Ref) (ref.Ref, bool, error) {
-	for _, repo := range slices.Concat(repos, b.elsewhere[blob.Digest]) {
-		if _, known := b.holder(blob); known {
-			break
-		}
-		if _, err := b.has(ctx, repo, blob); err != nil {
-			return ref.Ref{}, false, err
-		}
-	}
-	repo, known := b.holder(blob)
-	return repo, known, nil
-}
-
 // order queues those of an image's blobs that the mirror has nowhere, and returns their transfers.
 func (b *blobs) order(ctx context.Context, it *item, wanted []lock.Blob) ([]*transfer, error) {
 	missing := make([]bool, len(wanted))
@@ -141,7 +59,7 @@ func (b *blobs) order(ctx context.Context, it *item, wanted []lock.Blob) ([]*tra
 			first, _ := b.firstLook.do(blob, func() (*item, error) { return it, nil })
 			repos = first.repos
 		}
-		_, held, err := b.locate(ctx, blob, repos)
+		held, err := b.locate(ctx, blob, repos)
 		missing[i] = !held
 		return err
 	})
@@ -165,7 +83,7 @@ func (b *blobs) order(ctx context.Context, it *item, wanted []lock.Blob) ([]*tra
 // bring copies a blob from an image's source into its repository.
 func (b *blobs) bring(ctx context.Context, it *item, t *transfer) error {
 	// A run that was cut short gave it to the first image that needs it.
-	_, held, err := b.locate(ctx, t.blob, it.repos)
+	held, err := b.locate(ctx, t.blob, it.repos)
 	if held {
 		b.OnBytes(0, -t.blob.Size)
 	}

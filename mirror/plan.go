@@ -172,7 +172,7 @@ func (c *copier) checkAbsent(ctx context.Context) error {
 			if absent == nil {
 				continue
 			}
-			if _, held, err := c.blobs.locate(ctx, blob, it.repos); err != nil {
+			if held, err := c.blobs.locate(ctx, blob, it.repos); err != nil {
 				return err
 			} else if !held {
 				mu.Lock()

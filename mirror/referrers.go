@@ -81,6 +81,13 @@ func (r *run) discover(ctx context.Context, it *item, source oci.Source, at ref.
 			subjects = append(subjects, referrer.Manifest.Digest)
 		}
 	}
+	s.record()
+	return nil
+}
+
+// record puts what was found into the image, and warns of what couldn't be read.
+func (s *search) record() {
+	it := s.it
 	if s.refusal != nil {
 		s.keepRecorded()
 		it.warn(problem.Warning{
@@ -93,8 +100,7 @@ func (r *run) discover(ctx context.Context, it *item, source oci.Source, at ref.
 	})
 	it.Image.Referrers = slices.CompactFunc(s.found, sameReferrer)
 	// A bundle has only what was found when it was saved.
-	it.Image.ReferrersSkipped = s.refusal != nil || r.FromBundle && it.Image.ReferrersSkipped
-	return nil
+	it.Image.ReferrersSkipped = s.refusal != nil || s.FromBundle && it.Image.ReferrersSkipped
 }
 
 // keepRecorded keeps what an earlier run found, where this one found nothing in its place.
