@@ -25,6 +25,8 @@ import (
 const (
 	appImage      = "docker.io/library/shop:v1"
 	operandImage  = "docker.io/library/operand:v1"
+	hookImage     = "quay.io/example/hook:v1"
+	migrateImage  = "quay.io/example/migrate:v1"
 	tripwireImage = "quay.io/example/tripwire:v1"
 	airliftImage  = "quay.io/example/airlift:v1"
 
@@ -42,6 +44,8 @@ func (s *site) upstreamImages(versions []string) map[string]v1.ImageIndex {
 		appImage:      "shop",
 		operandImage:  "operand",
 		tripwireImage: "tripwire",
+		hookImage:     "pause", // With an argument it ends at once, as a Job must.
+		migrateImage:  "pause",
 	} {
 		images[reference] = newImage(reference, standIn, program)
 	}

@@ -40,10 +40,12 @@ var builtinRules = []rule{
 		why: "is in a policy that may add it to pods"},
 	{name: "policy", verdict: isNotImage, shapes: anyShape, kinds: policyKinds},
 	{name: "pattern", verdict: isNotImage, shapes: anyShape, under: []string{"allow*-images", "allowed-*", "denied-*", "blocked-*", "exclude*", "exempt*", "ignore*", "skip-*", "*-allowlist", "*-denylist", "*-pattern", "*-patterns", "*-regex"}},
+	{name: "chart-source", verdict: isNotImage, shapes: anyShape, kinds: installers, keys: []string{"repo-url"}},
 	{name: "disk-image", verdict: isNotImage, shapes: anyShape, paths: []string{"*.rbd.image"}},
 
 	// These programs join their names themselves, which packages kubeadm and calico follow.
 	{name: "kubeadm", verdict: isNotImage, shapes: anyShape, kinds: []string{"kubeadm.k8s.io/*"}, keys: []string{"image-repository"}},
+	{name: "kubeadm", verdict: isNotImage, shapes: anyShape, kinds: []string{"*.cluster.x-k8s.io/KubeadmControlPlane"}, keys: []string{"image-repository"}},
 	{name: "calico-operator", verdict: isNotImage, shapes: anyShape, kinds: []string{"operator.tigera.io/Installation", "operator.tigera.io/ImageSet"}},
 	{name: "nvidia-driver", verdict: isSuspect, shapes: tagged, kinds: []string{"nvidia.com/ClusterPolicy", "nvidia.com/NVIDIADriver"},
 		paths: []string{"spec.image", "spec.driver.image", "spec.gds.image", "spec.gdrcopy.image", "spec.vgpuManager.image"},
@@ -57,6 +59,7 @@ var builtinRules = []rule{
 	{name: "prose", verdict: isNotImage, shapes: anyShape, place: inProse},
 
 	{name: "untagged", verdict: isSuspect, shapes: untagged, place: besideVersion, why: noTag},
+	{name: "package", shapes: tagged, kinds: crossplanePackages, paths: []string{"spec.package"}},
 	{name: "container-like", shapes: valid &^ registry, place: inContainer, keys: []string{"image"}},
 	{name: "image-key", shapes: tagged, keys: imageKeys},
 	{name: "image-key", shapes: repository | hostPath | barePath, keys: []string{"image", "related-image-*"}},
@@ -73,7 +76,7 @@ var builtinRules = []rule{
 	{name: "untagged", verdict: isSuspect, shapes: untagged, keys: []string{"*repository", "*repo"}, under: imageWords, why: noTag},
 	{name: "bare-name", verdict: isSuspect, shapes: bareName, keys: []string{"image", "*-image"}, why: "may be an image on Docker Hub, or only a name"},
 	{name: "repository", verdict: isSuspect, shapes: repository | registry, keys: []string{"*registry", "*repository", "*repo", "hub", "*-prefix"},
-		why: "says where some program finds images that no file names"},
+		why: "says where some program finds images that no file names", setting: true},
 	{name: "repository", verdict: isSuspect, shapes: repository, why: noTag},
 	{name: "placeholder", verdict: isSuspect, shapes: variable, why: "has a placeholder, so the image is known only at run time"},
 	{name: "placeholder", verdict: isSuspect, shapes: malformed, keys: imageKeys, values: []string{"*${*}*", "*$(*)*/*:*"},
@@ -88,26 +91,14 @@ var workloads = []string{
 	"extensions/Deployment", "extensions/DaemonSet", "extensions/ReplicaSet",
 }
 
-// podOwners are custom resources with no pod template, whose API has spec.imagePullSecrets in the
-// form that a pod has.
-var podOwners = []string{
-	"monitoring.coreos.com/Prometheus", "monitoring.coreos.com/PrometheusAgent", "monitoring.coreos.com/Alertmanager",
-	"monitoring.coreos.com/ThanosRuler", "postgresql.cnpg.io/Cluster", "rabbitmq.com/RabbitmqCluster", "k8s.keycloak.org/Keycloak",
-}
-
 // installers are custom resources that have a controller fetch and apply more manifests.
 var installers = []string{
 	"helm.toolkit.fluxcd.io/HelmRelease", "kustomize.toolkit.fluxcd.io/Kustomization", "helm.cattle.io/HelmChart",
-	"argoproj.io/Application", "argoproj.io/ApplicationSet", "operators.coreos.com/Subscription", "install.istio.io/IstioOperator",
-	"kubevirt.io/KubeVirt",
+	"argoproj.io/Application", "argoproj.io/ApplicationSet",
 }
 
-// defaulted are custom resources whose operator, if they name no image, has one compiled in.
-var defaulted = []string{
-	"monitoring.coreos.com/Prometheus", "monitoring.coreos.com/PrometheusAgent", "monitoring.coreos.com/Alertmanager",
-	"monitoring.coreos.com/ThanosRuler", "postgresql.cnpg.io/Cluster", "rabbitmq.com/RabbitmqCluster",
-	"elasticsearch.k8s.elastic.co/Elasticsearch", "kibana.k8s.elastic.co/Kibana", "opentelemetry.io/OpenTelemetryCollector",
-}
+// valuesKeys lead to a chart's values, in an installer.
+var valuesKeys = []string{"values", "valuesObject", "valuesContent", "parameters", "set"}
 
 // A mapping with an image is taken for a container if it sits under one of containerKeys or has
 // one of containerFields.

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"os"
 	"path"
-	"path/filepath"
 	"time"
 
 	"github.com/airlift/airlift/internal/helm"
@@ -21,6 +19,9 @@ const fetchTimeout = 5 * time.Minute
 
 func (r *Reader) fetch(ctx context.Context, address string) (File, error) {
 	origin := redact.URL(address)
+	if u, err := url.Parse(address); err == nil && helm.IsPacked(u.Path) {
+		return r.renderPath(ctx, address)
+	}
 	data, err := r.download(ctx, address, origin)
 	if err != nil {
 		return File{}, cmp.Or(ctx.Err(), err)
@@ -29,9 +30,6 @@ func (r *Reader) fetch(ctx context.Context, address string) (File, error) {
 	name := path.Base(u.Path)
 	if name == "/" || name == "." || name == ".." {
 		name = u.Hostname()
-	}
-	if helm.IsPacked(name) {
-		return r.renderDownload(ctx, name, origin, data)
 	}
 	data, err = r.asText(data, origin)
 	return File{Name: name, Origin: origin, Data: data}, err
@@ -61,23 +59,4 @@ func (r *Reader) download(ctx context.Context, address, origin string) ([]byte, 
 		return nil, tooLarge(origin)
 	}
 	return readLimited(response.Body, origin)
-}
-
-// renderDownload hands helm a copy, so that the download used airlift's CAs and proxy.
-func (r *Reader) renderDownload(ctx context.Context, name, origin string, data []byte) (File, error) {
-	folder, err := os.MkdirTemp("", "airlift-chart-")
-	if err != nil {
-		return File{}, unreadable(origin, err)
-	}
-	defer os.RemoveAll(folder)
-	archive := filepath.Join(folder, filepath.Base(name))
-	if err := os.WriteFile(archive, data, 0o600); err != nil {
-		return File{}, unreadable(origin, err)
-	}
-	file, err := r.renderPath(ctx, archive)
-	if e, ok := errors.AsType[*problem.Error](err); ok {
-		return File{}, e.At(origin)
-	}
-	file.Origin = origin + renderedNote
-	return file, err
 }

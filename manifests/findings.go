@@ -20,7 +20,7 @@ type Document struct {
 	Start int `json:"start"`
 	End   int `json:"end"`
 	Line  int `json:"line"`
-	// Hook is set for a Helm hook that runs only on delete, rollback or test.
+	// Hook is set for a Helm hook that doesn't run on an install.
 	Hook    bool     `json:"hook,omitempty"`
 	Objects []Object `json:"objects"`
 }
@@ -51,6 +51,10 @@ type Object struct {
 	PullSecrets bool         `json:"pullSecrets,omitempty"`
 	Pods        []Pod        `json:"pods,omitempty"`
 	Images      []Occurrence `json:"images,omitempty"`
+	// Untagged are suspects that are images if their repository is mirrored. Their Ref has no tag.
+	Untagged []Occurrence `json:"-"`
+	// HelmHook lists the events that a hook runs on.
+	HelmHook string `json:"-"`
 }
 
 // Pod is a mapping that accepts imagePullSecrets.
@@ -58,6 +62,12 @@ type Pod struct {
 	Node
 	// Account is the service account, if the pod lists no secret and so takes the account's.
 	Account string `json:"account,omitempty"`
+	// Field is set for a custom resource's own field for pull secrets, to its path below the node. It
+	// serves all the object's images. With Single, it holds one {name: SECRET} and not a list of them.
+	Field  []string `json:"field,omitempty"`
+	Single bool     `json:"single,omitempty"`
+	// Namespace is where the secret must be, if not in the object's own.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Occurrence is one place that names an image.
@@ -73,6 +83,19 @@ type Occurrence struct {
 	Repository []Span `json:"repository,omitempty"`
 	// Digest goes with Repository.
 	Digest *Span `json:"digest,omitempty"`
+	// Field is set in place of Whole and Repository, where the object has yet to name the image.
+	Field *Field `json:"field,omitempty"`
+	// Prefix is written ahead of a new Whole.
+	Prefix string `json:"prefix,omitempty"`
+	// InValues is set within the values that the object gives to a chart.
+	InValues bool `json:"-"`
+}
+
+// Field is a path below a mapping, at which an image's name is to be written.
+type Field struct {
+	Node
+	Path           []string `json:"path"`
+	RepositoryOnly bool     `json:"repositoryOnly,omitempty"`
 }
 
 // Span is a range of bytes in a scalar's value.
@@ -91,6 +114,12 @@ type Suspect struct {
 	Rule   string
 	Text   string
 	Why    string
+	// Fix is set where the usual ways to settle a suspect don't apply.
+	Fix string
+	// Setting is set for a registry or a prefix, which is given by hand the value that it needs.
+	Setting bool
+	// InValues is as for an Occurrence.
+	InValues bool
 }
 
 // String returns KIND/NAME.

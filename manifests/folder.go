@@ -104,7 +104,9 @@ func (r *Reader) entries(folder string) ([]entry, error) {
 // isOutputFolder tells airlift's own output from a project that keeps its lock beside its manifests.
 func isOutputFolder(folder string) bool {
 	children, err := os.ReadDir(folder)
-	return err == nil && exists(folder, lock.Name) && !slices.ContainsFunc(children, func(child os.DirEntry) bool {
+	// A project may have charts/ too, and airlift writes that only beside its plugin.
+	ownCharts := exists(folder, layout.ChartsDir) && !exists(folder, layout.PluginsDir)
+	return err == nil && exists(folder, lock.Name) && !ownCharts && !slices.ContainsFunc(children, func(child os.DirEntry) bool {
 		name := child.Name()
 		return (child.IsDir() || isManifestName(name)) && !strings.HasPrefix(name, ".") &&
 			!slices.Contains(layout.Entries, name)

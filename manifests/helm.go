@@ -5,16 +5,19 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/airlift/airlift/internal/helm"
+	"github.com/airlift/airlift/internal/interrupt"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
 // Chart is a Helm chart and what to render it with. Its fields are Path (a folder, a .tgz or an
-// oci:// reference), Version, ReleaseName, Namespace, Values, Set and KubernetesVersion.
+// oci:// reference) or else Repo and Name, then Version, ReleaseName, Namespace, Values, Set and
+// KubernetesVersion.
 type Chart = helm.Chart
 
 // renderedNote follows a chart's name in messages, because their line numbers are those of helm's output.
@@ -31,40 +34,148 @@ func (r *Reader) renderPath(ctx context.Context, path string) (File, error) {
 
 // Render runs the user's own helm, so that the result is what that helm would install.
 func (r *Reader) Render(ctx context.Context, chart Chart) (File, error) {
-	origin, source := redact.URL(chart.Path), chart.Path
-	if !strings.Contains(source, "://") {
-		if !exists(source) {
-			return File{}, unreadable(source, fs.ErrNotExist)
-		}
-		origin, source = filepath.Clean(source), realPath(source)
-		_ = filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error { // helm reports what it can't read.
-			if err == nil && !entry.IsDir() {
-				r.noteLocal(path)
-			}
-			return nil
-		})
+	if (chart.Repo == "") != (chart.Name == "") || (chart.Repo == "") == (chart.Path == "") {
+		return File{}, problem.BadInput("a chart has either a path, or a repo and a name").At("charts").
+			Next("Write {path: ./shop} or {repo: https://charts.example.com, name: shop, version: 1.0.0}.")
 	}
-	for _, values := range chart.Values {
-		if !strings.Contains(values, "://") {
-			r.noteLocal(values)
-		}
-	}
-	chart.Path = source
-	chart.ReleaseName = cmp.Or(chart.ReleaseName, helm.DefaultReleaseName(redact.URL(source)))
-	output, err := helm.Template(ctx, chart)
+	release := &helm.Release{}
+	origin := chart.Source()
+	var err error
 	switch {
-	case ctx.Err() != nil:
-		return File{}, ctx.Err()
-	case errors.Is(err, helm.ErrNotInstalled):
-		return File{}, problem.BadInput("this is a Helm chart, and there is no helm on PATH to render it").At(origin).
-			Next("Install helm, or run `helm template --include-crds` elsewhere and pass its output.")
-	case errors.Is(err, helm.ErrTooLarge):
-		return File{}, problem.BadInput("%v", err).At(origin).Next("Check the chart's loops, and the values that drive them.")
-	case err != nil:
-		return File{}, problem.BadInput("helm can't render this chart: %v", err).At(origin).
-			Next("Correct the chart or its values until `helm template` renders it.")
+	case isWebAddress(chart.Path):
+		release.Package, err = r.downloadChart(ctx, chart.Path)
+	case chart.Repo != "" || strings.Contains(chart.Path, "://"):
+		release.Package, err = r.Fetcher.Pull(ctx, chart)
+		err = helmFailure(ctx, err, origin, "fetch", "Check its address and version, and that `helm pull` can fetch it.")
+	default:
+		origin = filepath.Clean(chart.Path)
+		err = r.readChart(ctx, origin, release)
 	}
-	file := File{Name: chart.ReleaseName + ".yaml", Origin: origin + renderedNote, Namespace: chart.Namespace, FromChart: true}
+	if err != nil {
+		return File{}, err
+	}
+	return r.prepare(ctx, chart, release, origin)
+}
+
+func isWebAddress(address string) bool {
+	address = strings.ToLower(address)
+	return strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
+}
+
+// downloadChart doesn't leave the download to helm, so that it uses airlift's CAs and proxy.
+func (r *Reader) downloadChart(ctx context.Context, address string) (helm.Package, error) {
+	data, err := r.download(ctx, address, redact.URL(address))
+	if err != nil {
+		return helm.Package{}, cmp.Or(ctx.Err(), err)
+	}
+	return openChart(data, redact.URL(address), redact.URL(address))
+}
+
+func openChart(data []byte, origin, source string) (helm.Package, error) {
+	p, err := helm.Open(data, source)
+	if err != nil {
+		return p, problem.BadInput("helm can't render this chart: %v", err).At(origin).Next("Download it again, or pack it with `helm package`.")
+	}
+	return p, nil
+}
+
+// readChart gives a release the chart in a local folder or archive.
+func (r *Reader) readChart(ctx context.Context, path string, release *helm.Release) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return unreadable(path, err)
+	}
+	_ = filepath.WalkDir(realPath(path), func(path string, entry fs.DirEntry, err error) error { // helm reports what it can't read.
+		if err == nil && !entry.IsDir() {
+			r.noteLocal(path)
+		}
+		return nil
+	})
+	if !info.IsDir() {
+		data, err := readPath(path)
+		if err == nil {
+			release.Package, err = openChart(data, path, "")
+		}
+		return err
+	}
+	release.Package, release.PackError = helm.Pack(ctx, realPath(path))
+	if release.PackError != nil { // Rendering it gives the better message, and may even work.
+		release.Folder = realPath(path)
+	}
+	return nil
+}
+
+// prepare reads the values, and renders the release unless the caller does that.
+func (r *Reader) prepare(ctx context.Context, chart Chart, release *helm.Release, origin string) (File, error) {
+	named := cmp.Or(chart.Name, release.Folder, chart.Source())
+	if info, err := os.Stat(chart.Path); err == nil && info.IsDir() {
+		named = realPath(chart.Path)
+	}
+	release.Name = cmp.Or(chart.ReleaseName, helm.DefaultReleaseName(named))
+	release.Namespace, release.Set = chart.Namespace, chart.Set
+	for _, address := range chart.Values {
+		values, err := r.readValues(ctx, address)
+		if err != nil {
+			return File{}, err
+		}
+		release.Values = append(release.Values, values)
+	}
+	if err := r.count(release.Package.Data, origin); err != nil {
+		return File{}, err
+	}
+	file := File{Name: release.Name + ".yaml", Origin: origin + renderedNote, Namespace: chart.Namespace, FromChart: true, Release: release}
+	if r.DeferCharts {
+		return file, nil
+	}
+	site := helm.Site{KubernetesVersion: chart.KubernetesVersion, APIVersions: helm.ServedAPIs(chart.KubernetesVersion)}
+	return r.Template(ctx, file, site)
+}
+
+// readValues reads each file once, since it may be a pipe that several charts share.
+func (r *Reader) readValues(ctx context.Context, address string) (helm.Values, error) {
+	values, known := r.values[address]
+	var err error
+	switch {
+	case known:
+	case isWebAddress(address):
+		values.Data, err = r.download(ctx, address, redact.URL(address))
+	case strings.Contains(address, "://"):
+		values.Address = address
+	default:
+		r.noteLocal(address)
+		values.Data, err = interrupt.Read(ctx, func() ([]byte, error) { return readPath(address) })
+	}
+	if err != nil {
+		return values, err
+	}
+	if r.values == nil {
+		r.values = map[string]helm.Values{}
+	}
+	r.values[address] = values
+	return values, r.count(values.Data, redact.URL(address))
+}
+
+// Template returns a chart's file with its Data, as helm renders it for a site.
+func (r *Reader) Template(ctx context.Context, file File, site helm.Site) (File, error) {
+	origin := strings.TrimSuffix(file.Origin, renderedNote)
+	output, err := file.Release.Template(ctx, site)
+	if err != nil {
+		return File{}, helmFailure(ctx, err, origin, "render",
+			"Correct the chart or its values until `helm template` renders it. If it needs an API, add that CRD to the inputs, or pass --api-versions.")
+	}
 	file.Data, err = r.asText(output, origin)
 	return file, err
+}
+
+func helmFailure(ctx context.Context, err error, origin, verb, fix string) error {
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, helm.ErrNotInstalled):
+		return problem.BadInput("this is a Helm chart, and there is no helm on PATH to render it").At(origin).
+			Next("Install helm, or run `helm template --include-crds` elsewhere and pass its output.")
+	case errors.Is(err, helm.ErrTooLarge):
+		return problem.BadInput("%v", err).At(origin).Next("Check the chart's loops, and the values that drive them.")
+	}
+	return problem.BadInput("helm can't %s this chart: %v", verb, err).At(origin).Next("%s", fix)
 }

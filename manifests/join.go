@@ -9,6 +9,7 @@ import (
 
 	"github.com/airlift/airlift/internal/budget"
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
 
@@ -208,15 +209,37 @@ func (s *scanner) joinOne(g *split) bool {
 		return false
 	}
 	found := Occurrence{Ref: image, Rule: r.name, Pod: last.pod}
+	if s.mayGainHost(g, pieces) && !r.user {
+		s.hostless(image, &c, *last)
+		return true
+	}
 	if r.verdict == isSuspect {
 		found.Ref, found.Rule = s.known(image, c.shape&tagged != 0), namedByUser
 		if found.Ref == (ref.Ref{}) {
 			s.suspect(s.lineOf(*last), &c, r)
+			s.noteUntagged(image, &c, r, pieces)
 			return true
 		}
 	}
 	s.record(found, &c, nil, pieces, digest)
 	return true
+}
+
+// mayGainHost reports whether a chart that isn't at hand may put a registry ahead of these pieces.
+func (s *scanner) mayGainHost(g *split, pieces []field) bool {
+	first, _, _ := strings.Cut(pieces[0].text, "/")
+	return g.fields[partRegistry] == nil && !ref.IsHost(first) && s.inValues()
+}
+
+// hostless reports such a reference. It stays as it is even if the user names its image.
+func (s *scanner) hostless(image ref.Ref, c *candidate, last field) {
+	const why = "has no host, and the chart may put one ahead of it"
+	if !slices.ContainsFunc(s.options.Known, func(known ref.Ref) bool { return known.Path == image.Path }) {
+		s.suspect(s.lineOf(last), c, &rule{name: "split", why: why})
+		return
+	}
+	s.warnings = append(s.warnings, problem.Warning{Where: s.where(s.lineOf(last)), Why: c.text + " " + why + ", so this value is not rewritten",
+		Fix: "Pass --follow-charts, or point the chart's values at the mirror yourself."})
 }
 
 // suffixes returns the tag and the digest. It takes them off the last piece if that has its own.

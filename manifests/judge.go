@@ -50,6 +50,9 @@ func (s *scanner) judge(f field) {
 	if r == nil || !s.spend(budget.References, 1) {
 		return
 	}
+	if c.shape == transport {
+		f.text, f.from, f.word = f.text[len(transportPrefix):], f.from+len(transportPrefix), true
+	}
 	image, err := ref.Parse(f.text)
 	if f.place == inWorkload && err != nil {
 		if !s.options.Excludes(f.text) {
@@ -63,6 +66,12 @@ func (s *scanner) judge(f field) {
 		}
 		return
 	}
+	if !r.user && c.shape&untagged != 0 && r.verdict == isImage && f.pod == 0 && (s.version != "" || s.inValues()) {
+		if s.upgradeImage(f, c) {
+			return
+		}
+		r = &rule{name: "untagged", verdict: isSuspect, why: noTag} // The operator or the chart adds a version.
+	}
 	_, tag := cutTag(f.text)
 	hasTag := tag != ""
 	found := Occurrence{Ref: image, Rule: r.name, Pod: f.pod}
@@ -70,6 +79,7 @@ func (s *scanner) judge(f field) {
 		found.Ref, found.Rule = s.known(image, hasTag), namedByUser
 		if found.Ref == (ref.Ref{}) {
 			s.suspect(s.lineOf(f), c, r)
+			s.noteUntagged(image, c, r, []field{f})
 			return
 		}
 	}
@@ -97,6 +107,22 @@ func (s *scanner) known(image ref.Ref, hasTag bool) ref.Ref {
 	return s.options.Known[i]
 }
 
+// noteUntagged keeps the place of a repository that is named with no tag, in case it is mirrored.
+func (s *scanner) noteUntagged(image ref.Ref, c *candidate, r *rule, pieces []field) {
+	if r.why != noTag || c.shape&(untagged&^bareName) == 0 || s.options.Excludes(c.text) || s.inValues() {
+		return
+	}
+	found := Occurrence{Ref: image.WithTag(""), Rule: "mirrored-repository", Line: s.lineOf(pieces[len(pieces)-1])}
+	for _, piece := range pieces {
+		span, ok := piece.locate()
+		if !ok {
+			return
+		}
+		found.Repository = append(found.Repository, span)
+	}
+	s.object.Untagged = append(s.object.Untagged, found)
+}
+
 // record adds an occurrence that is written whole, or as a repository's pieces.
 func (s *scanner) record(found Occurrence, c *candidate, whole *field, repository []field, digest *field) {
 	if !s.reread(s.object.nameBytes()) {
@@ -119,6 +145,7 @@ func (s *scanner) record(found Occurrence, c *candidate, whole *field, repositor
 		s.suspect(found.Line, c, &rule{name: found.Rule, why: "is in nested text that airlift can't edit"})
 		return
 	}
+	found.InValues = s.inValues()
 	s.object.Images = append(s.object.Images, found)
 }
 
@@ -126,6 +153,6 @@ func (s *scanner) suspect(line int, c *candidate, r *rule) {
 	if s.options.Excludes(c.text) || !s.spend(budget.Suspects, 1) || !s.reread(s.object.nameBytes()) {
 		return
 	}
-	s.suspects = append(s.suspects, Suspect{Line: line, Object: s.object.String(), Rule: r.name,
+	s.suspects = append(s.suspects, Suspect{Line: line, Object: s.object.String(), Rule: r.name, Setting: r.setting, InValues: s.inValues(),
 		Text: strings.Clone(printable(c.text)), Why: fmt.Sprintf("%s (at %s)", r.why, c.path())})
 }

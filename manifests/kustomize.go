@@ -57,6 +57,9 @@ func (w *watchedDisk) ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if edited, ok := w.reader.Edited[realPath(path)]; ok {
+		data = edited
+	}
 	w.reader.noteLocal(path)
 	err = w.reader.count(data, path)
 	if err == nil {
@@ -127,5 +130,5 @@ func (r *Reader) kustomize(folder string) (File, error) {
 		}
 		return File{}, problem.BadInput("kustomize can't build this: %s", redact.URLs(err.Error())).At(folder).Next("%s", fix)
 	}
-	return File{Name: folderName(folder), Origin: filepath.Clean(folder) + " (built)", Data: data}, nil
+	return File{Name: folderName(folder), Origin: filepath.Clean(folder) + " (built)", Data: data, Path: realPath(kustomizationFile(folder)), Built: true}, nil
 }

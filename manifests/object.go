@@ -35,6 +35,11 @@ func (t objectType) item() (objectType, bool) {
 
 func (t objectType) in(patterns []string) bool { return glob.MatchAny(patterns, t.group+"/"+t.kind) }
 
+// isCalled matches the patterns of a user's rule, which may leave the group out.
+func (t objectType) isCalled(patterns []string) bool {
+	return t.in(patterns) || glob.MatchAny(patterns, t.kind)
+}
+
 // objects scans an object, or each object of a list.
 func (s *scanner) objects(n *yaml.Node, inList objectType) {
 	if !s.spend(budget.Objects, 1) || !s.reread(len(inList.group)+len(inList.kind)) {
@@ -56,17 +61,20 @@ func (s *scanner) objects(n *yaml.Node, inList objectType) {
 func (s *scanner) scanObject(n *yaml.Node, t objectType) {
 	s.object = &Object{Node: Node{parsed: n}, Line: s.line(n), Group: t.group, Kind: t.kind,
 		Name: yamledit.Text(n, "metadata", "name"), Namespace: yamledit.Text(n, "metadata", "namespace")}
-	s.note(n, t)
-	s.walk(n, frame{workload: t.in(workloads), owner: t.in(podOwners), kind: t.kind})
-	if len(s.object.Images) == 0 && t.in(defaulted) {
-		s.warn(s.object.String()+" names no image, so its operator may pick one that no file names", "Write the image into this object.")
+	s.version = yamledit.Text(n, "spec", "version")
+	if t == upgradePlan {
+		s.version = cmp.Or(s.version, yamledit.Text(n, "spec", "channel"))
 	}
+	s.note(n, t)
+	s.walk(n, frame{workload: t.in(workloads), kind: t.kind})
+	s.implied(n, t)
 	s.document.Objects = append(s.document.Objects, *s.object)
 }
 
 // note records what later stages need to know about an object, beside its images.
 func (s *scanner) note(n *yaml.Node, t objectType) {
 	o := s.object
+	o.HelmHook = yamledit.Text(n, "metadata", "annotations", hookAnnotation)
 	switch {
 	case t.kind == "CustomResourceDefinition":
 		o.Defines = yamledit.Text(n, "spec", "group") + "/" + yamledit.Text(n, "spec", "names", "kind")
@@ -79,7 +87,7 @@ func (s *scanner) note(n *yaml.Node, t objectType) {
 		s.warn(o.String()+" brings its own credentials, and they are copied with the manifest",
 			"Keep the output folder and any bundle as private as this input.")
 		s.encoded(yamledit.Get(n, "data"))
-	case t.in(installers):
+	case t.in(installers) && !namesChart(n, t):
 		s.warn(o.String()+" has a controller install more, and the images of that are not in this file",
 			"Add what it installs to the inputs, or name those images with --image, and point it at the mirror.")
 	}
@@ -99,11 +107,13 @@ func holdsData(secret *yaml.Node) bool {
 	return false
 }
 
-// isRemovalHook reports whether Helm would never create the object on an install or an upgrade.
-func isRemovalHook(n *yaml.Node) bool {
-	hooks := yamledit.Text(n, "metadata", "annotations", "helm.sh/hook")
+const hookAnnotation = "helm.sh/hook"
+
+// isLaterHook reports whether Helm would never create the object on an install.
+func isLaterHook(n *yaml.Node) bool {
+	hooks := yamledit.Text(n, "metadata", "annotations", hookAnnotation)
 	return hooks != "" && !slices.ContainsFunc(strings.Split(hooks, ","), func(hook string) bool {
-		return !glob.MatchAny([]string{"*-delete", "*-rollback", "test", "test-*"}, strings.TrimSpace(hook))
+		return !glob.MatchAny([]string{"*-upgrade", "*-delete", "*-rollback", "test", "test-*"}, strings.TrimSpace(hook))
 	})
 }
 
@@ -115,8 +125,6 @@ func (s *scanner) isPod(n *yaml.Node, f frame) bool {
 		return false
 	}
 	switch key := s.path[depth-1]; {
-	case key == "spec" && depth == 1 && f.owner:
-		return true
 	case key == "spec" && (f.kind == "Pod" || depth > 1 && glob.MatchAny([]string{"*template", "*template-spec"}, normalKey(s.path[depth-2]))):
 	case key != "podSpec":
 		return false
@@ -131,4 +139,19 @@ func (s *scanner) addPod(n *yaml.Node) int {
 	}
 	s.object.Pods = append(s.object.Pods, pod)
 	return len(s.object.Pods)
+}
+
+// namesChart reports whether an installer's source is a chart in a repository.
+func namesChart(n *yaml.Node, t objectType) bool {
+	if t.kind != "Application" {
+		return t.kind == "HelmRelease" || t.kind == "HelmChart"
+	}
+	sources := append(slices.Clone(yamledit.Items(n, "spec", "sources")), yamledit.Get(n, "spec", "source"))
+	return slices.ContainsFunc(sources, func(source *yaml.Node) bool { return yamledit.Text(source, "chart") != "" })
+}
+
+// inValues reports whether the walk is within the values that an installer gives to a chart.
+func (s *scanner) inValues() bool {
+	isValues := func(key string) bool { return slices.Contains(valuesKeys, key) }
+	return slices.ContainsFunc(s.path, isValues) && objectType{s.object.Group, s.object.Kind}.in(installers)
 }

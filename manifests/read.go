@@ -33,6 +33,11 @@ type File struct {
 	InFolder bool
 	// FromChart is set for what helm rendered.
 	FromChart bool
+	// Release is that chart, with its values.
+	Release *helm.Release
+	// Path is the local file that was read, or with Built, the kustomization that was built.
+	Path  string
+	Built bool
 }
 
 // Reader reads inputs of every form.
@@ -45,11 +50,19 @@ type Reader struct {
 	Skip []string
 	// Budget is shared by the inputs of one run. If it is nil, the reader makes its own.
 	Budget *budget.Budget
+	// Fetcher pulls charts.
+	Fetcher helm.Fetcher
+	// DeferCharts leaves a chart's file without Data, for a caller that has yet to learn about the site.
+	DeferCharts bool
+	// Edited holds, by their real paths, files to read as if they had been written.
+	Edited map[string][]byte
 
 	// LocalPaths grows by the absolute path of each local file that is read.
 	LocalPaths []string
 	// Charts counts the charts that were rendered with the settings of Chart.
 	Charts int
+
+	values map[string]helm.Values
 }
 
 // Read returns the files of one input: a file, a folder, a kustomization, a chart, a URL or "-".
@@ -127,9 +140,12 @@ func (r *Reader) readFile(ctx context.Context, path, name string) (File, error) 
 	if err != nil {
 		return File{}, err
 	}
+	if edited, ok := r.Edited[realPath(path)]; ok {
+		data = edited
+	}
 	r.noteLocal(path)
 	data, err = r.asText(data, path)
-	return File{Name: name, Origin: path, Data: data}, err
+	return File{Name: name, Origin: path, Data: data, Path: realPath(path)}, err
 }
 
 func readPath(path string) ([]byte, error) {

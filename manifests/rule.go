@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/glob"
 )
 
@@ -15,24 +16,54 @@ import (
 // rules are tried in order, before the built-in ones, and the first that applies decides.
 type Rule struct {
 	// Name is shown by `images --why`.
-	Name string `yaml:"name,omitempty"`
+	Name string `yaml:"name,omitempty" json:"name,omitempty"`
 	// Kinds match the object's KIND or GROUP/KIND.
-	Kinds []string `yaml:"kinds,omitempty"`
+	Kinds []string `yaml:"kinds,omitempty" json:"kinds,omitempty"`
 	// Paths match the keys from the object down to the value, joined by dots. Lists add nothing,
 	// and the name of a variable or a flag counts as a key.
-	Paths []string `yaml:"paths,omitempty"`
+	Paths []string `yaml:"paths,omitempty" json:"paths,omitempty"`
 	// Keys match the last of those keys, whatever its case and word separators.
-	Keys []string `yaml:"keys,omitempty"`
+	Keys []string `yaml:"keys,omitempty" json:"keys,omitempty"`
 	// Values match the value as it is written.
-	Values []string `yaml:"values,omitempty"`
+	Values []string `yaml:"values,omitempty" json:"values,omitempty"`
 	// Ignore says that the value is not an image. Without it, the rule says that it is one.
-	Ignore bool `yaml:"ignore,omitempty"`
+	Ignore bool `yaml:"ignore,omitempty" json:"ignore,omitempty"`
+
+	// Image is the main image that objects of Kinds imply, with {PATH} for one of their values.
+	Image string `yaml:"image,omitempty" json:"image,omitempty"`
+	// Field is the path at which that image is written, unless the object has one there.
+	Field string `yaml:"field,omitempty" json:"field,omitempty"`
+	// PullSecrets is the path of their list of pull secrets.
+	PullSecrets string `yaml:"pullSecrets,omitempty" json:"pullSecrets,omitempty"`
+}
+
+// describesKind tells a rule about a kind's API from one about values.
+func (r Rule) describesKind() bool { return r.Image+r.Field+r.PullSecrets != "" }
+
+func (r Rule) label(index int) string { return cmp.Or(r.Name, fmt.Sprintf("rules[%d]", index)) }
+
+func (r Rule) validateForKind() error {
+	_, badImage := ref.Parse(valueInName.ReplaceAllString(r.Image, "${1}1"))
+	switch {
+	case len(r.Kinds) == 0 || len(r.Paths)+len(r.Keys)+len(r.Values) > 0 || r.Ignore:
+		return errors.New("a rule with image, field or pullSecrets needs kinds, and takes no paths, keys, values or ignore")
+	case r.Field != "" && r.Image == "":
+		return errors.New("a rule's field says where its image is written, and it has no image")
+	case r.Image != "" && badImage != nil:
+		return errors.New("a rule's image is a reference with {PATH} for the object's values, as in quay.io/acme/db:{spec.version}")
+	case strings.ContainsAny(r.Field+r.PullSecrets, "*?[] "):
+		return errors.New("a rule's field and pullSecrets are keys joined by dots, with no pattern and no list")
+	}
+	return nil
 }
 
 // Validate refuses a rule that would match far more than its author can have meant.
 func (r Rule) Validate() error {
 	if slices.Contains(slices.Concat(r.Kinds, r.Paths, r.Keys, r.Values), "") {
 		return errors.New("a rule has an empty pattern")
+	}
+	if r.describesKind() {
+		return r.validateForKind()
 	}
 	narrows := func(patterns []string) bool {
 		return len(patterns) > 0 && !slices.ContainsFunc(patterns, func(p string) bool { return strings.Trim(p, "*") == "" })
@@ -85,12 +116,17 @@ type rule struct {
 	user bool
 	// hidesSuspects limits a rule that ignores to values that would be suspects.
 	hidesSuspects bool
+	// setting says that the suspect is a registry or a prefix.
+	setting bool
 }
 
 func compile(rules []Rule) []rule {
 	var compiled []rule
 	for i, r := range rules {
-		c := rule{name: cmp.Or(r.Name, fmt.Sprintf("rules[%d]", i)), kinds: r.Kinds, values: r.Values, shapes: valid | malformed, user: true}
+		if r.describesKind() {
+			continue
+		}
+		c := rule{name: r.label(i), kinds: r.Kinds, values: r.Values, shapes: valid | malformed, user: true}
 		for _, p := range r.Paths {
 			c.paths = append(c.paths, strings.TrimPrefix(strings.NewReplacer("[]", "", "[*]", "").Replace(p), "."))
 		}

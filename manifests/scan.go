@@ -166,7 +166,9 @@ type scanner struct {
 	source *yamledit.Document
 	// object and path say where the walk is.
 	object *Object
-	path   []string
+	// version is the object's spec.version, or for one that looks it up, its spec.channel.
+	version string
+	path    []string
 	// pathBytes is the cost of going through path, and values counts towards maxDocumentValues.
 	pathBytes, values int
 	// judged is reused for each value, to spare an allocation.
@@ -195,7 +197,7 @@ func (s *scanner) run() {
 	s.source = source
 	s.document = Document{Start: s.piece.Start, End: s.piece.End, Line: s.piece.Line}
 	s.objects(source.Root, s.itemType)
-	s.document.Hook = len(s.document.Objects) == 1 && s.document.Objects[0].parsed == source.Root && isRemovalHook(source.Root)
+	s.document.Hook = len(s.document.Objects) == 1 && s.document.Objects[0].parsed == source.Root && isLaterHook(source.Root)
 	s.number()
 	s.source, s.object, s.path, s.judged = nil, nil, nil, candidate{}
 }
@@ -211,7 +213,10 @@ func (s *scanner) number() {
 			wait(&object.Pods[j].Node)
 		}
 		slices.SortStableFunc(object.Images, func(a, b Occurrence) int { return a.Line - b.Line })
-		for _, image := range object.Images {
+		for _, image := range slices.Concat(object.Images, object.Untagged) {
+			if image.Field != nil {
+				wait(&image.Field.Node)
+			}
 			for j := range image.Repository {
 				wait(&image.Repository[j].Node)
 			}

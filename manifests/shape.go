@@ -42,6 +42,8 @@ const (
 	anyShape = valid | variable | transport | malformed
 )
 
+const transportPrefix = "docker://"
+
 var familiarRegistries = []string{
 	"docker.io", "*.docker.io", "quay.io", "gcr.io", "*.gcr.io", "ghcr.io", "nvcr.io", "cgr.dev", "icr.io", "*.icr.io",
 	"lscr.io", "mcr.microsoft.com", "public.ecr.aws", "*.dkr.ecr.*", "*.azurecr.io", "*.pkg.dev", "*.ocir.io", "xpkg.*",
@@ -75,7 +77,7 @@ func isAlphanumeric(c byte) bool { return c >= '0' && c <= '9' || c|0x20 >= 'a' 
 // shapeOf runs on every value of every file, so it leaves the full grammar to ref.Parse, which is
 // asked only once a rule has matched.
 func shapeOf(text string) shape {
-	if rest, ok := strings.CutPrefix(text, "docker://"); ok && shapeOf(rest)&valid != 0 {
+	if rest, ok := strings.CutPrefix(text, transportPrefix); ok && shapeOf(rest)&valid != 0 {
 		return transport
 	}
 	first, _, hasPath := strings.Cut(text, "/")

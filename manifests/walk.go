@@ -13,8 +13,8 @@ import (
 
 // frame is what the walk knows about the node that it is in.
 type frame struct {
-	// workload and owner say that the object is one of workloads or of podOwners.
-	workload, owner bool
+	// workload says that the object is one of workloads.
+	workload bool
 	// kind is that of the parent mapping, if it is an object.
 	kind string
 	// pod is the pod that the node lies in, and podDepth is the length of that pod's path.
@@ -88,12 +88,29 @@ func (s *scanner) mapping(n *yaml.Node, f frame, skip *yaml.Node) {
 			if key == "image" || key == "reference" || key == "imageName" || key == "baseImage" {
 				entry.place, entry.pod = s.placeOf(n, key, f)
 			}
+			if key == "image" && entry.place != inWorkload && shapeOf(yamledit.Text(value))&untagged != 0 && s.hasTagKey(n) {
+				entry.place = besideVersion
+			}
 			fields = s.scalar(fields, entry, f)
 		default:
 			s.below(key, func() { s.walk(value, f) })
 		}
 	}
 	s.settle(fields, f.hub)
+}
+
+// hasTagKey reports whether a mapping has a field that chooses its image's tag. An empty one counts,
+// since the program then takes a default from elsewhere.
+func (s *scanner) hasTagKey(n *yaml.Node) bool {
+	if !s.reread(len(n.Content)) {
+		return false
+	}
+	for key := range yamledit.Entries(n) {
+		if isTagField(field{key: yamledit.Text(key)}) {
+			return true
+		}
+	}
+	return false
 }
 
 // templateKey refuses {{ .Values.x }}, which YAML reads as a mapping whose key is a mapping.
@@ -113,8 +130,6 @@ func (s *scanner) placeOf(n *yaml.Node, key string, f frame) (place, int) {
 			return inWorkload, f.pod
 		case container || volume:
 			return inContainer, f.pod
-		case f.owner && len(inPod) == 0:
-			return anywhere, f.pod
 		}
 	}
 	// A mapping can repeat this key, and is searched each time.
@@ -137,6 +152,7 @@ func (s *scanner) sequence(n *yaml.Node, f frame) {
 		name := flag
 		flag = ""
 		switch resolved := yamledit.Resolve(item); {
+		case s.override(item, f):
 		case resolved.Kind == yaml.MappingNode:
 			value := namedValue(resolved)
 			s.mapping(resolved, f, value)

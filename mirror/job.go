@@ -18,6 +18,8 @@ type Job struct {
 	// Images need only what the inputs say: source, role and uses.
 	Images []lock.Image
 	Source oci.Source
+	// Charts, if set, is read in place of Source for the Helm charts that airlift itself carries.
+	Charts oci.Source
 	Link   *registry.Link
 	// Previous is the last run's lock, or nil. What it records isn't read from the source again.
 	Previous *lock.Lock
@@ -149,6 +151,9 @@ func newRun(job Job, target *Target) *run {
 	for i, image := range job.Images {
 		it := &item{index: i, from: image.Source, source: job.Source, foreign: map[string]bool{}}
 		it.Image, it.Target.Source = image, image.Source
+		if image.Source.IsChart() && job.Charts != nil {
+			it.source = job.Charts
+		}
 		if record := job.Kept[image.Source]; record.Digest != "" {
 			it.kept, r.previous[image.Source] = true, record
 		}

@@ -111,34 +111,13 @@ func document(file []byte, d manifests.Document, o Options) ([]byte, error) {
 		return nil, err
 	}
 	for _, object := range d.Objects {
-		if err := t.addSecret(object, o.SecretName); err != nil {
-			return nil, err
+		var own yamledit.Patch
+		if o.Patch != nil {
+			own = o.Patch(d, object)
 		}
-		if o.Patch == nil {
-			continue
-		}
-		if err := t.patch(object.Node, o.Patch(d, object)); err != nil {
+		if err := t.addFields(object, own, o); err != nil {
 			return nil, err
 		}
 	}
 	return source.Bytes()
-}
-
-func (t tree) addSecret(object manifests.Object, name string) error {
-	done := map[int]bool{}
-	for _, image := range object.Images {
-		if image.Pod == 0 || name == "" || done[image.Pod] {
-			continue
-		}
-		done[image.Pod] = true
-		if image.Pod < 0 || image.Pod > len(object.Pods) {
-			return errMismatch
-		}
-		var p yamledit.Patch
-		p.AddName(name, "imagePullSecrets")
-		if err := t.patch(object.Pods[image.Pod-1].Node, p); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -23,7 +23,7 @@ func replacements(image manifests.Occurrence, to ref.Ref) ([]replacement, error)
 		return nil, nil
 	}
 	if image.Whole != nil {
-		return []replacement{{*image.Whole, to.String()}}, nil
+		return []replacement{{*image.Whole, image.Prefix + to.String()}}, nil
 	}
 	var all []replacement
 	if image.Digest != nil && to.Digest != image.Ref.Digest {

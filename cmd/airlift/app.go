@@ -30,7 +30,7 @@ func (c *call) rootCommand() *cli.Command {
 			"airlift verify --cluster",
 		Subcommands: []*cli.Command{
 			c.syncCommand(), c.nodeCommand(), c.verifyCommand(), c.imagesCommand(),
-			c.saveCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(),
+			c.saveCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(), c.postRenderCommand(),
 			c.doctorCommand(), c.lockCommand(), c.secretsCommand(), c.pruneCommand(),
 			c.initCommand(), c.loginCommand(), c.logoutCommand(), c.versionCommand(), c.completionCommand(),
 		},

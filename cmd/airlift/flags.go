@@ -18,7 +18,7 @@ import (
 var (
 	inputSettings = []string{
 		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "cri-socket", "calico", "calico-operator",
-		"image", "exclude", "strict", "namespace", "values", "set", "release-name",
+		"image", "exclude", "strict", "namespace", "values", "set", "release-name", "api-versions", "follow-charts",
 	}
 	networkSettings = []string{"ca-file", "plain-http", "skip-tls-verify"}
 	mirrorSettings  = slices.Concat(networkSettings, []string{"client-cert", "client-key"})

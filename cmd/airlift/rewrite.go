@@ -20,12 +20,12 @@ func (c *call) rewriteCommand() *cli.Command {
 		ArgsUsage: "[INPUT...]",
 		Category:  airGapCommands,
 		Usage:     "write the output folder without copying any image",
-		Description: "With --out - it prints the manifests, as a filter. " +
+		Description: "With --out - it prints the manifests, as a filter, and with --in-place it edits the inputs. " +
 			"It never asks the mirror: --pin takes digests from the lock, " +
 			"and a secret is written only from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift rewrite calico.yaml --to repo:10000/k8s\n" +
 			"helm template ./chart | airlift rewrite - --to repo:10000/k8s --out -",
-		Flags: append(c.settings(inputSettings, namingSettings, []string{"add", "locked", "source-mirror"}, networkSettings),
+		Flags: append(c.settings(inputSettings, namingSettings, []string{"add", "in-place", "locked", "source-mirror"}, networkSettings),
 			addFolderFlag(),
 		),
 		Before: func(parsed *cli.Context) error {
@@ -40,6 +40,10 @@ func (c *call) rewriteCommand() *cli.Command {
 
 func runRewrite(ctx context.Context, c *call) error {
 	filter := c.dir() == "-"
+	inPlace := c.config.InPlace && !filter
+	if c.cli.Bool("in-place") && (c.cli.IsSet("out") || c.cli.Bool("add") || c.cli.IsSet("add-folder")) {
+		return c.usageError("--in-place writes no folder, so it can't go with --out or --add")
+	}
 	if filter {
 		c.config.Out, c.config.Add = "", false
 	} else {
@@ -47,6 +51,7 @@ func runRewrite(ctx context.Context, c *call) error {
 	}
 	options := c.options()
 	options.RangesFromLock = c.config.Pin // It pins offline.
+	options.EditsInputs = inPlace
 	run, err := pipeline.New(options)
 	if err == nil {
 		err = run.RequireMirror()
@@ -59,6 +64,9 @@ func runRewrite(ctx context.Context, c *call) error {
 		return err
 	}
 	c.preflight(inv)
+	if inPlace {
+		return c.editInPlace(ctx, run, inv)
+	}
 	if filter {
 		files, err := run.Filter(inv)
 		if err != nil {

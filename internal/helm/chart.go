@@ -15,8 +15,10 @@ import (
 
 // Chart is a Helm chart and what to render it with. Its tags define an entry of charts in airlift.yaml.
 type Chart struct {
-	Path        string   `yaml:"path" path:"input" doc:"a folder, a .tgz or an oci:// address"`
-	Version     string   `yaml:"version,omitempty" doc:"the version of an oci:// chart"`
+	Path        string   `yaml:"path,omitempty" path:"input" doc:"a folder, a .tgz or an oci:// address"`
+	Repo        string   `yaml:"repo,omitempty" doc:"in place of a path, the URL of a classic chart repository"`
+	Name        string   `yaml:"name,omitempty" doc:"the chart's name in that repository"`
+	Version     string   `yaml:"version,omitempty" doc:"the version, or a range of them, of a chart that is fetched"`
 	ReleaseName string   `yaml:"releaseName,omitempty" doc:"the release's name"`
 	Namespace   string   `yaml:"namespace,omitempty" doc:"the release's namespace"`
 	Values      []string `yaml:"values,omitempty" path:"input" doc:"values files"`

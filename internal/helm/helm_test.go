@@ -19,16 +19,17 @@ func TestDefaultReleaseName(t *testing.T) {
 }
 
 func TestUsersTextStaysTextInArguments(t *testing.T) {
-	got := templateArguments(Chart{Path: "-chart", ReleaseName: "a", Values: []string{`a,"b".yaml`}, Set: []string{"--x=y"}})
+	got := Release{Name: "a", Set: []string{"--x=y"}}.arguments(Site{}, "-chart", []string{`a,"b".yaml`})
 	want := []string{"template", "--include-crds", "--namespace=default", `--values="a,""b"".yaml"`, "--set=--x=y", "--", "a", "-chart"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestMessageHidesSetValues(t *testing.T) {
-	got := message("Error: bad value\n  hunter22 for on\nUse --debug flag to see more", []string{"a=on,password=hunter22"})
-	if want := "bad value *** for on"; got != want {
+func TestMessageHidesPasswords(t *testing.T) {
+	release := Release{Set: []string{"a=on,password=hunter22"}, Values: []Values{{Data: []byte("db: {auth: {admin: opensesame}, host: primary}")}}}
+	got := message("Error: bad value\n  hunter22 for on, opensesame for primary\nUse --debug flag to see more", release.secrets())
+	if want := "bad value *** for on, *** for primary"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

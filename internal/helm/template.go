@@ -5,98 +5,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/airlift/airlift/internal/text/redact"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/text/charset"
 )
 
-// A release must fit in a Secret of 1 MiB once it is compressed.
-const maxOutputBytes = 64 << 20
+// Release is a chart with all that the user gives it. It holds their content, so it renders the same
+// each time, and needs no network.
+type Release struct {
+	Name, Namespace string
+	Package         Package
+	// Folder takes the place of Package for a chart that helm can't pack, and PackError says why.
+	Folder    string
+	PackError error
+	Values    []Values
+	// Set and SetString are as helm's flags.
+	Set, SetString []string
+}
 
-// ErrTooLarge says that helm was stopped because it printed too much.
-var ErrTooLarge = fmt.Errorf("helm's output is larger than the limit of %d MiB", maxOutputBytes>>20)
+// Values is a values file: its content, or else an address that only one of helm's plugins can read.
+type Values struct {
+	Data    []byte
+	Address string
+}
 
-// ErrNotInstalled says that there is no helm on PATH.
-var ErrNotInstalled = errors.New("there is no helm on PATH")
+// Site is what a chart's templates can learn about the cluster.
+type Site struct {
+	// KubernetesVersion is empty for helm's own default.
+	KubernetesVersion string
+	APIVersions       []string
+	Upgrade           bool
+}
 
-// Some versions of helm print this on stdout, ahead of an oci:// chart's manifests.
-var pullReport = regexp.MustCompile(`\A((Pulled|Digest): .*\r?\n)+`)
-
-// Template returns the manifests of a chart, whose ReleaseName must be set. If helm fails, the
-// error is what it printed, without credentials.
-func Template(ctx context.Context, chart Chart) ([]byte, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	command := exec.CommandContext(ctx, "helm", templateArguments(chart)...)
-	stdout := limitedBuffer{limit: maxOutputBytes, onFull: stop}
-	stderr := limitedBuffer{limit: maxOutputBytes, onFull: stop}
-	command.Stdout, command.Stderr = &stdout, &stderr
-	command.WaitDelay = time.Second // A plugin may outlive helm, and hold its output open.
-	err := command.Run()
-	if stdout.full || stderr.full {
-		return nil, ErrTooLarge
-	}
-	if errors.Is(err, exec.ErrNotFound) {
-		return nil, ErrNotInstalled
-	}
+// Template returns the release's manifests, with its hooks and CRDs.
+func (r Release) Template(ctx context.Context, site Site) ([]byte, error) {
+	folder, err := os.MkdirTemp("", "airlift-chart-")
 	if err != nil {
-		return nil, errors.New(redact.URLs(message(cmp.Or(string(stderr.data), err.Error()), chart.Set)))
+		return nil, err
 	}
-	return stdout.data[len(pullReport.Find(stdout.data)):], nil
-}
-
-// limitedBuffer keeps what is written to it, and calls onFull instead once that is past its limit.
-type limitedBuffer struct {
-	limit  int
-	onFull func()
-	data   []byte
-	full   bool
-}
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if len(b.data)+len(p) > b.limit {
-		b.full = true
-		b.onFull()
-		return 0, ErrTooLarge
+	defer os.RemoveAll(folder)
+	chart := r.Folder
+	var errs []error
+	if chart == "" {
+		chart = filepath.Join(folder, "chart.tgz")
+		errs = append(errs, os.WriteFile(chart, r.Package.Data, 0o600))
 	}
-	b.data = append(b.data, p...)
-	return len(p), nil
-}
-
-func templateArguments(chart Chart) []string {
-	// Without a namespace, helm would take that of whatever cluster kubectl last used.
-	args := []string{"template", "--include-crds", "--namespace=" + cmp.Or(chart.Namespace, "default")}
-	if chart.Version != "" {
-		args = append(args, "--version="+chart.Version)
-	}
-	if chart.KubernetesVersion != "" {
-		args = append(args, "--kube-version="+chart.KubernetesVersion)
-	}
-	for _, values := range chart.Values {
-		if strings.ContainsAny(values, `,"`) { // helm reads this flag as CSV.
-			values = `"` + strings.ReplaceAll(values, `"`, `""`) + `"`
+	var files []string
+	for i, values := range r.Values {
+		files = append(files, cmp.Or(values.Address, filepath.Join(folder, fmt.Sprintf("values-%d.yaml", i+1))))
+		if values.Address == "" {
+			errs = append(errs, os.WriteFile(files[i], values.Data, 0o600))
 		}
-		args = append(args, "--values="+values)
 	}
-	for _, set := range chart.Set {
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	output, err := call{args: r.arguments(site, chart, files), secrets: r.secrets()}.run(ctx)
+	if err != nil && strings.Contains(err.Error(), folder) {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), folder+string(filepath.Separator), ""))
+	}
+	return output, err
+}
+
+func (r Release) arguments(site Site, chart string, valuesFiles []string) []string {
+	// Without a namespace, helm would take that of whatever cluster kubectl last used.
+	args := []string{"template", "--include-crds", "--namespace=" + cmp.Or(r.Namespace, "default")}
+	if site.KubernetesVersion != "" {
+		args = append(args, "--kube-version="+site.KubernetesVersion)
+	}
+	if site.Upgrade {
+		args = append(args, "--is-upgrade")
+	}
+	for _, api := range site.APIVersions {
+		args = append(args, "--api-versions="+api)
+	}
+	for _, file := range valuesFiles {
+		args = append(args, "--values="+ListItem(file))
+	}
+	for _, set := range r.Set {
 		args = append(args, "--set="+set)
 	}
-	return append(args, "--", chart.ReleaseName, chart.Path)
+	for _, set := range r.SetString {
+		args = append(args, "--set-string="+set)
+	}
+	return append(args, "--", r.Name, chart)
 }
 
-// message hides the values of --set, which helm may quote and which may be passwords.
-func message(stderr string, sets []string) string {
-	const shortest, longest = 6, 64 << 10
-	for _, set := range sets {
+// ListItem spells a path for --values, which helm reads as CSV.
+func ListItem(path string) string {
+	if strings.ContainsAny(path, `,"`) {
+		return `"` + strings.ReplaceAll(path, `"`, `""`) + `"`
+	}
+	return path
+}
+
+var credentialKey = regexp.MustCompile(`(?i)pass|pwd|token|secret|key|credential|auth|dsn|uri`)
+
+// secrets lists every value of --set, and what values files have below a key that may be a credential's.
+func (r Release) secrets() (secrets []string) {
+	for _, set := range slices.Concat(r.Set, r.SetString) {
 		for assignment := range strings.SplitSeq(set, ",") {
-			if value := assignment[strings.IndexByte(assignment, '=')+1:]; len(value) >= shortest {
-				stderr = strings.ReplaceAll(stderr, value, "***")
-			}
+			secrets = append(secrets, assignment[strings.IndexByte(assignment, '=')+1:])
 		}
 	}
-	stderr, _, _ = strings.Cut(stderr[:min(len(stderr), longest)], "Use --debug flag")
-	return strings.Join(strings.Fields(strings.TrimPrefix(stderr, "Error: ")), " ")
+	var visit func(n *yaml.Node, hidden bool)
+	visit = func(n *yaml.Node, hidden bool) {
+		if hidden {
+			secrets = append(secrets, yamledit.Text(n))
+		}
+		for key, value := range yamledit.Entries(n) {
+			visit(value, hidden || credentialKey.MatchString(key.Value))
+		}
+		for _, item := range yamledit.Items(n) {
+			visit(item, hidden || credentialKey.MatchString(yamledit.Text(item, "name")))
+		}
+	}
+	for _, values := range r.Values {
+		visit(yamledit.First(charset.Decode(values.Data)), false)
+	}
+	return secrets
+}
+
+// MergedValues asks helm for the values that the templates see, those of subcharts among them.
+func (r Release) MergedValues(ctx context.Context, site Site) (*yaml.Node, error) {
+	const kind = "AirliftValues"
+	var err error
+	r.Package, err = r.Package.with("templates/airlift-values.yaml", "kind: "+kind+"\nvalues: {{ toJson .Values }}\n")
+	if err != nil {
+		return nil, err
+	}
+	output, err := r.Template(ctx, site)
+	for _, piece := range yamledit.Split(output) {
+		if root := yamledit.First(output[piece.Start:piece.End]); yamledit.Text(root, "kind") == kind {
+			return yamledit.Get(root, "values"), nil
+		}
+	}
+	return nil, err
 }

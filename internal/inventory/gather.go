@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/budget"
+	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -24,23 +25,26 @@ const maxImages = 20_000
 // gatherer is the state of one Gather.
 type gatherer struct {
 	*Inventory
-	request Request
 	reader  *manifests.Reader
 	options manifests.Options
 	images  map[ref.Ref]*Image
 	// excluded is set once --exclude has matched an image.
 	excluded bool
-	configs  []manifests.File
 	// kubeadmPlan is nil if no input asks for a kubeadm config.
 	kubeadmPlan *kubeadm.Plan
+	// site is the cluster that the inputs describe, and sites is that as each chart was told of it.
+	site   helm.Site
+	sites  map[*helm.Release]helm.Site
+	pulled map[string]helm.Package
 }
 
 // Gather reads the inputs and finds their images. It reports every bad input, not only the first.
 func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	limits := &budget.Budget{}
-	g := &gatherer{Inventory: &Inventory{}, request: r, images: map[ref.Ref]*Image{},
-		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude, Budget: limits},
-		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits,
+	g := &gatherer{Inventory: &Inventory{request: r, carried: map[string][]byte{}},
+		pulled: map[string]helm.Package{}, images: map[ref.Ref]*Image{},
+		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude, Known: slices.Clone(r.Known), Budget: limits},
+		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits, Fetcher: r.Fetcher, DeferCharts: true, Edited: r.Edited,
 			Chart: manifests.Chart{ReleaseName: r.ReleaseName, Namespace: r.Namespace, Values: r.Values, Set: r.Set}}}
 	if err := g.checkRequest(); err != nil {
 		return nil, err
@@ -57,7 +61,22 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
+	g.addControlPlanes(ctx)
+	if err := g.followCharts(ctx); err != nil {
+		return nil, err
+	}
 	g.dropExcluded()
+	g.settleUntagged()
+	g.warnOfBitnami()
+	g.carryReleases()
+	for _, in := range g.inputs {
+		if in.release != nil {
+			g.examineChart(ctx, in)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if err := g.markStatic(); err != nil {
 		return nil, err
 	}
@@ -70,7 +89,9 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	g.awaitWebhooks()
 	g.place()
 	for _, in := range g.inputs {
-		in.keepWhatChanges()
+		if !r.InPlace { // A kustomization's patch depends on all its objects.
+			in.keepWhatChanges()
+		}
 	}
 	g.listFiles(configOrigin)
 	g.LocalPaths = slices.Compact(slices.Sorted(slices.Values(g.reader.LocalPaths)))
@@ -165,7 +186,7 @@ func (g *gatherer) addOccurrences() {
 			}
 		}
 		if hooks != nil {
-			g.warn(in.Origin, "Helm's delete, rollback and test hooks are left out of the rewritten manifest, because kubectl would run them at once: "+strings.Join(hooks, ", "),
+			g.warn(in.Origin, "Helm's upgrade, delete, rollback and test hooks are left out of the rewritten manifest, because kubectl would run them at once: "+strings.Join(hooks, ", "),
 				"Their images are mirrored, for use with helm itself.")
 		}
 	}
@@ -173,7 +194,7 @@ func (g *gatherer) addOccurrences() {
 
 func (in *input) keepWhatChanges() {
 	placed := map[int]bool{}
-	for _, id := range in.Place {
+	for _, id := range in.patched() {
 		placed[id.Document] = true
 	}
 	in.Documents = slices.Clone(slices.DeleteFunc(in.Documents, func(d manifests.Document) bool {
@@ -185,13 +206,13 @@ func (in *input) keepWhatChanges() {
 func (g *gatherer) verdict() error {
 	var errs []error
 	// With no images, the suspects are the likely reason.
-	if g.request.Strict || len(g.Images) == 0 {
+	if g.request.Strict || len(g.Images) == 0 && !g.request.PostRender {
 		for _, s := range g.Suspects {
-			errs = append(errs, problem.BadInput("%s %s", s.Text, s.Why).At(at(s.File, s.Line)).Next(SuspectFix))
+			errs = append(errs, problem.BadInput("%s %s", s.Text, s.Why).At(at(s.File, s.Line)).Next("%s", cmp.Or(s.Fix, SuspectFix)))
 		}
 	}
 	switch {
-	case len(g.Images) > 0:
+	case len(g.Images) > 0 || g.request.PostRender:
 	case g.excluded:
 		errs = append(errs, problem.BadInput("no images are left: --exclude matches all that the inputs name").Next("Narrow the patterns."))
 	case len(g.request.Paths)+len(g.request.Charts) == 0 && g.request.Calico == "":
@@ -201,7 +222,11 @@ func (g *gatherer) verdict() error {
 		if len(g.inputs) == 1 {
 			where = g.inputs[0].Origin
 		}
-		errs = append(errs, problem.BadInput("the inputs name no images").At(where).Next("Check that these are the manifests that hold the workloads."))
+		fix := "Check that these are the manifests that hold the workloads."
+		if len(g.sites) > 0 {
+			fix = "A chart that gave no image may need a value: pass --values or --set."
+		}
+		errs = append(errs, problem.BadInput("the inputs name no images").At(where).Next("%s", fix))
 	}
 	return errors.Join(errs...)
 }

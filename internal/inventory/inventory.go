@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -41,6 +42,20 @@ type Request struct {
 	// Values, Set and ReleaseName are for the charts among Paths.
 	Values, Set []string
 	ReleaseName string
+	// APIVersions are what charts are told that the site serves, beyond what the inputs show.
+	APIVersions []string
+	Fetcher     helm.Fetcher
+	// FollowCharts renders the charts that Flux's, Argo CD's and k3s's objects name.
+	FollowCharts bool
+
+	// PostRender says that the input is a release from helm, which may have no image.
+	PostRender bool
+	// InPlace says that the inputs themselves will be edited, and Edited has files to read as if they were.
+	InPlace bool
+	Edited  map[string][]byte
+	// Known are images that settle suspects, as Images do, and that aren't added.
+	Known []ref.Ref
+
 	// StaticPods says, by an input's path or output name, whether it is a static pod.
 	StaticPods map[string]bool
 	// Skip lists absolute paths that a folder's walk leaves out.
@@ -60,7 +75,14 @@ type Inventory struct {
 	Files []File
 	// LocalPaths are the absolute paths of every local file that was read.
 	LocalPaths []string
+	// Artifacts are the charts that PublishCharts chose for the mirror.
+	Artifacts helm.Artifacts
 
+	// carried is the files of charts/, by their paths in an output folder.
+	carried map[string][]byte
+	// request and configs, the kubeadm configs among its inputs, are not in a bundle.
+	request  Request
+	configs  []manifests.File
 	inputs   []*input
 	kubeadm  *kubeadm.Setup
 	config   []byte
@@ -108,6 +130,12 @@ type Suspect struct {
 	Text string `json:"text"`
 	// Why completes a sentence that starts with Text.
 	Why string `json:"why"`
+	// Fix is set for a suspect that is a whole object, and takes the place of SuspectFix.
+	Fix string `json:"fix,omitempty"`
+	// Setting is set for a registry or a prefix, under which some program finds its images.
+	Setting bool `json:"setting,omitempty"`
+
+	inValues bool
 }
 
 // SuspectFix says how to settle a suspect.
@@ -127,10 +155,22 @@ type input struct {
 	CRDs     []string   `json:"crds,omitempty"`
 	OwnCRDs  bool       `json:"ownCRDs,omitempty"`
 	Webhooks []Workload `json:"webhooks,omitempty"`
+	// Release is set for a chart. Later are the images that only its upgrade pulls, and HookImages lists those of its hooks.
+	Release    *Release   `json:"release,omitempty"`
+	Later      []chartUse `json:"later,omitempty"`
+	HookImages string     `json:"hookImages,omitempty"`
+	// These are the objects that have another program pull.
+	ControlPlanes []controlPlane `json:"controlPlanes,omitempty"`
+	Followed      []followed     `json:"followed,omitempty"`
+	Sources       []fluxSource   `json:"sources,omitempty"`
 	// Documents are, once Gather is done, only those that change.
 	Documents []manifests.Document `json:"documents,omitempty"`
 
-	data []byte
+	data    []byte
+	release *helm.Release
+	// source is the local file to edit in place. With built, it is a kustomization.
+	source string
+	built  bool
 	// chosen is set if the user gave Namespace.
 	chosen bool
 }

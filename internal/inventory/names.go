@@ -87,7 +87,7 @@ func (g *gatherer) markStatic() error {
 		if len(in.Documents) == 1 && len(in.Documents[0].Objects) == 1 && in.Documents[0].Objects[0].Index == 0 {
 			only = &in.Documents[0].Objects[0]
 		}
-		in.Static = only != nil && only.HostNetwork && !in.Documents[0].Hook
+		in.Static = only != nil && !g.request.PostRender && only.HostNetwork && !in.Documents[0].Hook
 		for _, key := range slices.Sorted(maps.Keys(g.request.StaticPods)) {
 			if !in.isCalled(key) {
 				continue

@@ -38,6 +38,9 @@ type Output struct {
 	// Shared is set if an operator writes to fields of the file's objects, so that a second apply has
 	// to take them back.
 	Shared bool `json:"shared,omitempty"`
+	// Release is set for a chart, and Charts are the archives that the file comes from or names.
+	Release *Release  `json:"release,omitempty"`
+	Charts  []Archive `json:"charts,omitempty"`
 	// Unrecorded is set for a file from a folder that doesn't say how to apply it.
 	Unrecorded bool `json:"unrecorded,omitempty"`
 }

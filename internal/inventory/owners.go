@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -35,6 +36,13 @@ func (inv *Inventory) ImagesByInput() map[string][]ref.Ref {
 		slices.Sort(owners)
 		for _, owner := range slices.Compact(owners) {
 			images[owner] = append(images[owner], image.Ref)
+		}
+	}
+	for _, in := range inv.inputs {
+		for _, archive := range in.published() {
+			if name, err := helm.Ref(archive.Chart); err == nil && !slices.Contains(images[in.Name], name) {
+				images[in.Name] = append(images[in.Name], name)
+			}
 		}
 	}
 	return images

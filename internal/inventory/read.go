@@ -28,7 +28,6 @@ func (g *gatherer) read(ctx context.Context) error {
 		// No other pod starts until there is a network.
 		paths = append([]string{release.Install}, paths...)
 	}
-	g.reader.Chart.KubernetesVersion = newest(r.KubernetesVersions)
 	var files []manifests.File
 	var errs []error
 	for _, path := range paths {
@@ -40,7 +39,6 @@ func (g *gatherer) read(ctx context.Context) error {
 	}
 	for _, chart := range r.Charts {
 		chart.Namespace = cmp.Or(chart.Namespace, r.Namespace)
-		chart.KubernetesVersion = g.reader.Chart.KubernetesVersion
 		file, err := g.reader.Render(ctx, chart)
 		errs = append(errs, err)
 		if g.mustStop(ctx) {
@@ -53,6 +51,14 @@ func (g *gatherer) read(ctx context.Context) error {
 	if g.reader.Charts == 0 && errors.Join(errs...) == nil && (len(r.Values)+len(r.Set) > 0 || r.ReleaseName != "") {
 		errs = append(errs, problem.BadInput("--values, --set and --release-name are for a chart among the inputs, and there is none").
 			Next("Name the chart's folder, .tgz or oci:// reference."))
+	}
+	g.notePostRendering(files)
+	if err := g.renderCharts(ctx, files); err != nil {
+		errs = append(errs, err)
+		files = slices.DeleteFunc(files, func(file manifests.File) bool { return file.Release != nil && file.Data == nil })
+	}
+	if g.mustStop(ctx) {
+		return cmp.Or(ctx.Err(), errors.Join(errs...))
 	}
 	if err := errors.Join(append(errs, g.scanAll(ctx, files))...); err != nil || release.Resources == "" {
 		return err
@@ -136,9 +142,11 @@ func (g *gatherer) scan(file manifests.File) error {
 		return err
 	}
 	in := &input{Name: file.Name, Origin: file.Origin, Documents: findings.Documents, data: file.Data,
+		release: file.Release, source: file.Path, built: file.Built,
 		Namespace: cmp.Or(file.Namespace, g.request.Namespace, "default"), chosen: file.Namespace != "" || g.request.Namespace != ""}
 	var config, ordinary, kindless []*manifests.Object
-	for _, o := range in.objects {
+	for d, o := range in.objects {
+		d.Hook = d.Hook && !g.keepsHooks()
 		switch {
 		case kubeadm.Reads(*o):
 			config = append(config, o)
@@ -158,7 +166,7 @@ func (g *gatherer) scan(file manifests.File) error {
 	case config != nil:
 		g.addConfig(file, config)
 		return nil
-	case ordinary == nil:
+	case ordinary == nil && !g.request.PostRender:
 		return g.notManifest(file, kindless)
 	}
 	for _, o := range kindless {
@@ -166,7 +174,7 @@ func (g *gatherer) scan(file manifests.File) error {
 	}
 	g.inputs, g.Warnings = append(g.inputs, in), append(g.Warnings, findings.Warnings...)
 	for _, s := range findings.Suspects {
-		g.Suspects = append(g.Suspects, Suspect{Site: Location{File: in.Origin, Line: s.Line, Object: s.Object, Rule: s.Rule}, Text: s.Text, Why: s.Why})
+		g.Suspects = append(g.Suspects, suspectIn(in.Origin, s))
 	}
 	return nil
 }
@@ -196,7 +204,9 @@ func (g *gatherer) notManifest(file manifests.File, kindless []*manifests.Object
 	if !file.InFolder && !file.FromChart {
 		return problem.BadInput("this input names no images: %s", why).At(at(file.Origin, line)).Next("%s", fix)
 	}
-	if len(kindless) > 0 || !file.InFolder {
+	if len(kindless) == 0 && file.FromChart {
+		g.warn(file.Origin, "this chart gave no image, and no object at all", "It may need a value: pass --values or --set.")
+	} else if len(kindless) > 0 {
 		g.warn(file.Origin, "this file was skipped: "+why, "")
 	}
 	g.doubt(file, kindless, "is in a file that is no manifest")

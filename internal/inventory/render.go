@@ -34,6 +34,8 @@ type RenderOptions struct {
 type Rendered struct {
 	// Files are in the order to apply.
 	Files []Output
+	// Charts is the further files, by their paths: charts/ and the plugin for helm.
+	Charts map[string][]byte
 	// Uses has at least one entry for each image.
 	Uses             map[ref.Ref][]lock.Use
 	SecretNamespaces []string
@@ -51,6 +53,8 @@ type renderer struct {
 	unpinned, indirect map[string]bool
 	// noted holds what Uses does, for a quick look-up.
 	noted map[imageUse]bool
+	// advice is the warnings that several objects share.
+	advice map[problem.Warning]bool
 }
 
 type imageUse struct {
@@ -60,10 +64,13 @@ type imageUse struct {
 
 // Render rewrites the inputs for a mirror. It doesn't change the inventory.
 func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
-	r := renderer{Rendered: &Rendered{Uses: map[ref.Ref][]lock.Use{}}, RenderOptions: o, inv: inv,
-		noted: map[imageUse]bool{}, unpinned: map[string]bool{}, indirect: map[string]bool{}}
+	r := renderer{Rendered: &Rendered{Uses: map[ref.Ref][]lock.Use{}, Charts: inv.chartFiles()}, RenderOptions: o, inv: inv,
+		noted: map[imageUse]bool{}, unpinned: map[string]bool{}, indirect: map[string]bool{}, advice: map[problem.Warning]bool{}}
 	for _, image := range inv.Images {
 		r.Uses[image.Ref] = nil
+	}
+	for _, chart := range inv.Artifacts {
+		r.Uses[chart.Image.Source] = nil
 	}
 	errs := []error{r.renderKubeadm()}
 	r.useOperator()
@@ -83,6 +90,8 @@ func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
 	r.warnAbout(r.unpinned, "can't be pinned, because a program joins the name and the tag", "Use --locked or --on-tag-moved fail to keep these tags still.")
 	r.warnAbout(r.indirect, "will be started by an operator, in pods that airlift can't give the pull secret",
 		"If the mirror needs a login, run `airlift node install` on every node, or name the secret in that operator's settings.")
+	r.Warnings = append(r.Warnings, slices.SortedFunc(maps.Keys(r.advice), func(a, b problem.Warning) int { return cmp.Compare(a.Why, b.Why) })...)
+	r.adviseOnSettings()
 	return r.Rendered, nil
 }
 
@@ -171,15 +180,15 @@ func (r renderer) renderInput(in *input) error {
 	for d, o := range in.objects {
 		for _, image := range o.Images {
 			// An ImageSet gives only a digest, and the operator does the pulling.
-			if d.Hook || image.Whole == nil && image.Repository == nil {
+			if d.Hook || image.Whole == nil && image.Repository == nil && image.Field == nil {
 				continue
 			}
-			use := lock.Use{Namespace: cmp.Or(o.Namespace, in.Namespace), Secret: secret != "" && image.Pod != 0}
+			use := lock.Use{Namespace: secretNamespace(o, image, in.Namespace), Secret: secret != "" && image.Pod != 0}
 			if in.Static {
 				use.Namespace = ""
 			}
 			r.use(image.Ref, use)
-			if image.Whole == nil {
+			if image.Whole == nil && (image.Field == nil || image.Field.RepositoryOnly) {
 				r.cannotPin(image.Ref)
 			}
 			if secret != "" && image.Pod == 0 {
@@ -187,17 +196,17 @@ func (r renderer) renderInput(in *input) error {
 			}
 		}
 	}
-	unplaced := map[objectID]bool{}
-	for _, id := range in.Place {
-		unplaced[id] = true
+	patches, err := r.pointObjects(in)
+	if err != nil {
+		return err
 	}
 	data, err := rewrite.Manifest(in.file(), in.Documents, rewrite.Options{Name: r.name, SecretName: secret,
 		Patch: func(d manifests.Document, o manifests.Object) (p yamledit.Patch) {
 			if operator := r.inv.operator; operator != nil && calico.IsInstallation(o) {
 				return operator.Locate(r.Naming).Patch(*operator, secret)
 			}
-			if unplaced[objectID{d.Start, o.Index}] {
-				p.Set(in.Namespace, "metadata", "namespace")
+			if own := patches[objectID{d.Start, o.Index}]; own != nil {
+				return *own
 			}
 			return p
 		}})
@@ -208,6 +217,7 @@ func (r renderer) renderInput(in *input) error {
 	if in.ApplyIn {
 		out.Namespace = in.Namespace
 	}
+	r.renderRelease(in, &out)
 	r.Files = append(r.Files, out)
 	return err
 }

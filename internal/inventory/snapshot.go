@@ -3,18 +3,38 @@ package inventory
 import (
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/manifests"
 	"github.com/airlift/airlift/manifests/calico"
 	"github.com/airlift/airlift/manifests/kubeadm"
 )
 
-// snapshotVersion is the newest description that this program reads, and the one that it writes.
-const snapshotVersion = 1
+// snapshotVersion is the newest description that this program reads.
+const snapshotVersion = 2
+
+// formatVersion returns the oldest format whose reader makes every edit. A reader of version 1 would
+// pass over the newer ones in silence, and so must refuse them.
+func (inv *Inventory) formatVersion() int {
+	isNewer := func(image manifests.Occurrence) bool { return image.Field != nil || image.Prefix != "" }
+	hasField := func(pod manifests.Pod) bool { return pod.Field != nil }
+	for _, in := range inv.inputs {
+		if len(in.ControlPlanes)+len(in.Followed)+len(in.Sources) > 0 {
+			return 2
+		}
+		for _, o := range in.objects {
+			if slices.ContainsFunc(o.Images, isNewer) || slices.ContainsFunc(o.Pods, hasField) {
+				return 2
+			}
+		}
+	}
+	return 1
+}
 
 // description is an inventory without its files. It records where each image is, and not how it was
 // found, so that a later release with other rules and tables rewrites exactly the same values.
@@ -31,8 +51,9 @@ type description struct {
 // Snapshot returns the inventory for a bundle: a description, and the inputs by their paths in an
 // output folder. Nothing in it tells where on this machine the inputs were.
 func (inv *Inventory) Snapshot() ([]byte, map[string][]byte) {
-	d := description{Version: snapshotVersion, Kubeadm: inv.kubeadm, Operator: inv.operator}
+	d := description{Version: inv.formatVersion(), Kubeadm: inv.kubeadm, Operator: inv.operator}
 	files := map[string][]byte{}
+	maps.Copy(files, inv.carried)
 	if inv.kubeadm != nil {
 		files[layout.KubeadmFile] = inv.config
 	}
@@ -112,6 +133,9 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 		}
 		seen[in.path()] = true
 	}
+	if why := inv.restoreCharts(files); why != "" {
+		return nil, damaged(why)
+	}
 	inv.listFiles(layout.KubeadmFile)
 	return inv, nil
 }
@@ -124,6 +148,10 @@ func (in *input) flaw() string {
 	valid := namespaceName.MatchString(in.Namespace)
 	for _, o := range in.objects {
 		valid = valid && (len(o.Images) == 0 || badNamespace(o.Namespace, "") == nil)
+	}
+	const mostSources = 1000
+	if slices.ContainsFunc(in.Followed, func(f followed) bool { return f.Source > mostSources }) {
+		return in.Name + " names a source that it doesn't have"
 	}
 	if !valid {
 		return in.Name + " has a namespace that is not valid"

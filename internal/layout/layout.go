@@ -10,8 +10,10 @@ const (
 	NodeDir       = "node"
 	EarlierDir    = "earlier"
 	FilesDir      = "files"
+	ChartsDir     = "charts"
+	PluginsDir    = "helm-plugins"
 	KubeadmFile   = "kubeadm.yaml"
 )
 
 // Entries lists them all.
-var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, EarlierDir, FilesDir, KubeadmFile}
+var Entries = []string{ManifestsDir, StaticPodsDir, SecretsDir, NodeDir, EarlierDir, FilesDir, ChartsDir, PluginsDir, KubeadmFile}

@@ -147,6 +147,7 @@ func (l *Lock) validate() string {
 // Marshal sorts the lock and returns the file, so that the same run gives the same bytes.
 func (l *Lock) Marshal() []byte {
 	l.Version = Version
+	l.Charts = sortedCharts(l.Charts)
 	slices.SortFunc(l.Images, func(a, b Image) int { return ref.Compare(a.Source, b.Source) })
 	slices.SortFunc(l.Files, func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
 	for i := range l.Images {

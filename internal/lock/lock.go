@@ -19,6 +19,7 @@ type Lock struct {
 	Images     []Image  `json:"images"`
 	// Files are those that `save` carries.
 	Files []File `json:"files,omitempty"`
+	Charts     []Chart  `json:"charts,omitempty"`
 	// Mirror is absent from a bundle's lock.
 	Mirror *Mirror `json:"mirror,omitempty"`
 }

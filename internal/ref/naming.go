@@ -103,6 +103,9 @@ func (n Naming) Relative(source Ref) string {
 	if rel, ok := n.Overrides[source.Repository()]; ok {
 		return rel
 	}
+	if source.IsChart() {
+		return ChartsPath + "/" + source.Path
+	}
 	switch n.Layout {
 	case LayoutHost:
 		return HostSegment(source.Registry) + "/" + source.Path

@@ -31,6 +31,7 @@ type Options struct {
 	SinceName string
 
 	Kubernetes []string
+	Charts     []lock.Chart
 	Inputs     Inputs
 }
 
@@ -121,7 +122,7 @@ func listsParts(path string) bool {
 
 // Begin implements mirror.Archive.
 func (w *Writer) Begin(ctx context.Context, images []lock.Image, manifests []oci.Manifest) (map[string]bool, error) {
-	l := &lock.Lock{Kubernetes: w.options.Kubernetes, Images: slices.Clone(images)}
+	l := &lock.Lock{Kubernetes: w.options.Kubernetes, Charts: w.options.Charts, Images: slices.Clone(images)}
 	w.lock = l.Marshal()
 	w.entries = w.layOut(l.Images, manifests)
 	if err := w.to.begin(w.entries); err != nil {

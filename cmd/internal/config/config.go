@@ -31,6 +31,9 @@ type Config struct {
 	Values               []string          `yaml:"values" flag:"values" group:"helm" path:"input" doc:"a values 'FILE' for the charts among the inputs"`
 	Set                  []string          `yaml:"set" flag:"set" group:"helm" doc:"a 'KEY=VALUE' for the charts among the inputs"`
 	ReleaseName          string            `yaml:"releaseName" flag:"release-name" group:"helm" doc:"the release 'NAME' for the charts among the inputs"`
+	APIVersions          []string          `yaml:"apiVersions" flag:"api-versions" group:"helm" doc:"tell charts that the cluster also serves 'API', such as monitoring.coreos.com/v1"`
+	FollowCharts         bool              `yaml:"followCharts" flag:"follow-charts" group:"helm" doc:"fetch, render and mirror the charts that the objects of Flux, Argo CD and k3s name"`
+	HelmReleases         bool              `yaml:"helmReleases" flag:"helm-releases" group:"helm" doc:"put the charts in the mirror too, and print commands that install them with helm"`
 	Charts               []manifests.Chart `yaml:"charts" doc:"charts with settings of their own"`
 	Rules                []manifests.Rule  `yaml:"rules" doc:"rules that say which values are images, tried before the built-in ones"`
 	StaticPods           map[string]bool   `yaml:"staticPods" doc:"whether an input, by its name, is a static pod"`
@@ -43,6 +46,7 @@ type Config struct {
 	Out          string `yaml:"out" flag:"out,o" group:"output" path:"file" doc:"write the output folder to 'DIR' (default: airlift-out)"`
 	Lock         string `yaml:"lock" flag:"lock" group:"output" path:"file" doc:"keep the lock in 'FILE', not in the output folder"`
 	Add          bool   `yaml:"add" flag:"add" doc:"keep all that the output folder holds, and add these inputs to it"`
+	InPlace      bool   `yaml:"inPlace" flag:"in-place" group:"output" doc:"have rewrite edit the inputs themselves, all or none, and write no folder"`
 	Pin          bool   `yaml:"pin" flag:"pin" group:"output" doc:"write tag@digest into the manifests"`
 	SecretName   string `yaml:"secretName" flag:"secret-name" group:"output" doc:"the pull secret's 'NAME' (default: airlift-pull)"`
 	NoPullSecret bool   `yaml:"noPullSecret" flag:"no-pull-secret" group:"output" doc:"add no imagePullSecrets; pods rely on the node's login"`

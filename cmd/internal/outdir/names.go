@@ -19,6 +19,8 @@ const (
 	StaticPods = layout.StaticPodsDir
 	Secrets    = layout.SecretsDir
 	Node       = layout.NodeDir
+	Charts     = layout.ChartsDir
+	Plugins    = layout.PluginsDir
 	// Earlier holds copies of the folder from before runs that dropped inputs.
 	Earlier = layout.EarlierDir
 	// Instructions lists the commands that remain, for whoever is handed the folder.
@@ -52,6 +54,11 @@ const (
 // Private reports whether a path is in secrets/ or node/, the only places for credentials.
 func Private(name string) bool {
 	return strings.HasPrefix(name, Secrets+"/") || strings.HasPrefix(name, Node+"/")
+}
+
+// holdsValues reports whether a path is a copy of a chart's values, which may hold a password.
+func holdsValues(name string) bool {
+	return strings.Contains("/"+name, "/"+Charts+"/") && (strings.Contains(name, ".values") || strings.HasSuffix(name, ".set"))
 }
 
 // OfServe reports whether a path is part of the certificate that `serve` generated.

@@ -137,6 +137,9 @@ func modeOf(name string) (file, dir fs.FileMode) {
 	if Private(name) {
 		return 0o600, 0o700
 	}
+	if holdsValues(name) {
+		return 0o600, 0o755
+	}
 	return 0o644, 0o755
 }
 

@@ -23,8 +23,13 @@ func imagesOf(inv *inventory.Inventory, rendered *inventory.Rendered) []lock.Ima
 	images := make([]lock.Image, len(inv.Images))
 	for i, image := range inv.Images {
 		images[i] = lock.Image{Source: image.Ref, Role: image.Role, Kubernetes: image.Kubernetes}
+	}
+	for _, chart := range inv.Artifacts {
+		images = append(images, lock.Image{Source: chart.Image.Source, Role: lock.Artifact})
+	}
+	for i, image := range images {
 		if rendered != nil {
-			images[i].Uses = rendered.Uses[image.Ref]
+			images[i].Uses = rendered.Uses[image.Source]
 		}
 	}
 	return images
@@ -83,7 +88,8 @@ func (r *Run) render(inv *inventory.Inventory, images []lock.Image, with renderS
 		content[file.Path] = file.Data
 	}
 	inputs := joinInputs(with.kept.inputs, inputsOf(inv, rendered.Files))
-	return &folder{lock: l, lockFile: r.LockFile, inputs: inputs, content: content, warnings: rendered.Warnings}, nil
+	f := &folder{lock: l, lockFile: r.LockFile, inputs: inputs, content: content, warnings: rendered.Warnings}
+	return f, r.addChartFiles(f, rendered.Charts)
 }
 
 // outputs lists the rewritten inputs, in the order to apply. Those that --add kept have no Data.
@@ -161,6 +167,7 @@ func (f *folder) record() outdir.Record {
 
 // checkFolder finds, before any copy, what would stop the folder from being written.
 func (r *Run) checkFolder(inv *inventory.Inventory, before holdings, f *folder) error {
+	r.sayWhereValuesGo(inv, r.Dir)
 	files, _, err := r.assemble(f)
 	if err != nil {
 		return err
@@ -208,6 +215,7 @@ func (r *Run) write(before holdings, f *folder, outcome *Outcome) error {
 
 func changesFrom(before holdings, f *folder, files outdir.Files, outcome *Outcome) steps.Changes {
 	changes := steps.Changes{Paths: outdir.Changed(before.dir, files)}
+	changes.Paths = append(changes.Paths, newlyByHelm(before, f)...)
 	copied := slices.ContainsFunc(outcome.Images, func(image ImageReport) bool { return image.Copied })
 	changes.Images = copied || before.lock == nil || !bytes.Equal(before.lock.Marshal(), f.lock.Marshal())
 	if before.files[outdir.Kubeadm] != nil && before.lock != nil && len(before.lock.Kubernetes) > 0 {

@@ -1,9 +1,11 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/airlift/airlift/cmd/internal/config"
@@ -29,6 +31,10 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		CRISocket: c.CRISocket,
 		Calico:    c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
 		Charts: c.Charts, Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
+		Fetcher: r.chartFetcher(), FollowCharts: c.FollowCharts, InPlace: r.EditsInputs,
+	}
+	for _, list := range c.APIVersions { // As with helm, one flag may list several.
+		request.APIVersions = append(request.APIVersions, strings.Split(list, ",")...)
 	}
 	for _, input := range c.Inputs { // The file and a flag may name one input in two spellings.
 		if !slices.ContainsFunc(request.Paths, func(earlier string) bool { return absolute(earlier) == absolute(input) }) {
@@ -52,14 +58,24 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		return nil, err
 	}
 	r.warnOf(inv)
-	return inv, nil
+	return inv, cmp.Or(r.checkLockedCharts(inv), inv.PublishCharts(c.HelmReleases))
 }
 
 func (r *Run) warnOf(inv *inventory.Inventory) {
 	r.Warn(inv.Warnings...)
+	lastValue := -1
 	for i, suspect := range inv.Suspects {
+		if suspect.Fix == "" {
+			lastValue = i
+		}
+	}
+	for i, suspect := range inv.Suspects {
+		if suspect.Fix != "" { // It is a whole object.
+			r.Warn(problem.Warning{Where: Place(suspect.Site), Why: suspect.Text + " " + suspect.Why, Fix: suspect.Fix})
+			continue
+		}
 		warning := problem.Warning{Where: Place(suspect.Site), Why: "suspect: " + suspect.Text + " " + suspect.Why + "; it is neither copied nor rewritten"}
-		if i == len(inv.Suspects)-1 {
+		if i == lastValue {
 			warning.Fix = inventory.SuspectFix
 		}
 		r.Warn(warning)

@@ -35,7 +35,7 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 	}
 	fromSources := slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool { return r.naming.Holds(image.Source) })
 	r.Start(len(fromSources))
-	results, err := mirror.Resolve(ctx, r.job(fromSources, previous))
+	results, err := mirror.Resolve(ctx, addCharts(r.job(fromSources, previous), inv))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 func (r *Run) draftLock(inv *inventory.Inventory, previous *lock.Lock) (*lock.Lock, error) {
 	if r.naming.Registry == "" {
 		images, err := portableImages(inv)
-		return &lock.Lock{Kubernetes: inv.Kubernetes, Images: images}, err
+		return &lock.Lock{Kubernetes: inv.Kubernetes, Images: images, Charts: inv.Charts()}, err
 	}
 	secretName := r.secretName()
 	if r.isForThisMirror(previous) && previous.Mirror.SecretName == "" && r.Config.SecretName == "" {

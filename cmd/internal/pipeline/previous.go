@@ -39,7 +39,7 @@ func (r *Run) checkLocked(images []lock.Image, l *lock.Lock) error {
 		errs = append(errs, problem.BadInput("%s", why).About(source.String()).Next(
 			"Run `airlift lock`, or this without --locked, to bring %s up to date, and review the change.", r.LockFile))
 	}
-	for _, image := range images {
+	for _, image := range withoutCharts(images) {
 		old, listed := l.Image(image.Source)
 		if listed && r.naming.Holds(image.Source) {
 			continue // Its digest is the mirror's, which `airlift lock` doesn't ask.
@@ -50,7 +50,7 @@ func (r *Run) checkLocked(images []lock.Image, l *lock.Lock) error {
 			disagree(image.Source, fmt.Sprintf("the lock wasn't made with --platform %s", strings.Join(only, ",")))
 		}
 	}
-	for _, old := range gone(l, images) {
+	for _, old := range withoutCharts(gone(l, images)) {
 		disagree(old.Source, "the lock has it, and the inputs no longer name it")
 	}
 	return errors.Join(errs...)

@@ -20,12 +20,9 @@ import (
 
 // Filter rewrites the inputs, and writes nothing. It reads a lock only if the settings ask for one.
 func (r *Run) Filter(inv *inventory.Inventory) (files []inventory.Output, err error) {
-	var previous *lock.Lock
-	if r.Config.Pin || r.Config.Locked || r.Config.Lock != "" {
-		previous, err = r.previousLock(r.LockFile)
-		if err != nil {
-			return nil, err
-		}
+	previous, err := r.filterLock()
+	if err != nil {
+		return nil, err
 	}
 	f, err := r.renderByLock(inv, previous, kept{})
 	if err != nil {
@@ -33,6 +30,13 @@ func (r *Run) Filter(inv *inventory.Inventory) (files []inventory.Output, err er
 	}
 	r.Warn(f.warnings...)
 	return f.outputs(), nil
+}
+
+func (r *Run) filterLock() (*lock.Lock, error) {
+	if !r.Config.Pin && !r.Config.Locked && r.Config.Lock == "" {
+		return nil, nil
+	}
+	return r.previousLock(r.LockFile)
 }
 
 // Rewrite writes the output folder without copying, taking any digests from the lock.
@@ -87,8 +91,8 @@ func (r *Run) renderByLock(inv *inventory.Inventory, l *lock.Lock, kept kept) (*
 	if err := r.checkLocked(f.lock.Images, l); err != nil {
 		return nil, err
 	}
-	if r.Config.Pin && len(unknown) > 0 {
-		return nil, forEachImage(unknown, problem.BadInput("--pin needs its digest, and %s has none", r.LockFile).
+	if r.Config.Pin && len(withoutCharts(unknown)) > 0 {
+		return nil, forEachImage(withoutCharts(unknown), problem.BadInput("--pin needs its digest, and %s has none", r.LockFile).
 			Next("Run `airlift sync` first, or name a lock that has it with --lock."))
 	}
 	return f, nil

@@ -39,6 +39,8 @@ type Options struct {
 	AddFolders []string
 	// ForAnyMirror is set for a bundle, whose images have no names in the mirror that --to may name.
 	ForAnyMirror bool
+	// EditsInputs is set for `rewrite --in-place`.
+	EditsInputs bool
 	Events
 }
 

@@ -44,7 +44,9 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 	if err != nil {
 		return nil, bundle.Saved{}, err
 	}
+	r.sayWhereValuesGo(inv, "the bundle")
 	images, err := portableImages(inv)
+	images = withoutCharts(images) // They travel among the inputs.
 	if err == nil {
 		err = r.checkLocked(images, previous)
 	}
@@ -103,7 +105,7 @@ func portableImages(inv *inventory.Inventory) ([]lock.Image, error) {
 
 func (r *Run) bundleOptions(ctx context.Context, inv *inventory.Inventory) (bundle.Options, error) {
 	c := r.Config
-	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes}
+	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes, Charts: inv.Charts()}
 	options.Inputs.Description, options.Inputs.Files = inv.Snapshot()
 	var err error
 	if c.Split != "" {

@@ -55,7 +55,7 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
-	images, _ := withDigests(imagesOf(inv, nil), b.Lock)
+	images, _ := withDigests(imagesOf(inv, nil), withCharts(b.Lock, inv))
 	release, err := r.ClaimFolder(ctx)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 	if err != nil {
 		return nil, err
 	}
-	s.registry, s.User = serve.New(b, access.Login), access.Login.Username
+	s.registry, s.User = serve.New(chartStore{b, inv.Artifacts}, access.Login), access.Login.Username
 	files, err := r.setUpTLS(s, &access)
 	if err != nil {
 		return nil, err

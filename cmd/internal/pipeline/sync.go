@@ -37,6 +37,9 @@ func (r *Run) OpenBundle(ctx context.Context) (*bundle.Bundle, *inventory.Invent
 		return nil, nil, err
 	}
 	inv, err := BundleInputs(b)
+	if err == nil {
+		err = inv.PublishCharts(r.Config.HelmReleases)
+	}
 	if err != nil {
 		_ = b.Close()
 		return nil, nil, err
@@ -108,12 +111,13 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		}
 	}
 	r.Start(len(job.Images))
-	results, err := mirror.Copy(ctx, job, target)
+	results, err := mirror.Copy(ctx, addCharts(job, inv), target)
 	if err != nil {
 		return nil, err
 	}
 	outcome, err := r.account(inv, results, previous)
 	outcome.Costs = costs
+	outcome.Drifted = outcome.Drifted || chartsChanged(previous, inv)
 	if check && from == nil {
 		outcome.Hosts = r.link.Contacts()
 	}

@@ -43,6 +43,16 @@ func (r Run) apply(file inventory.Output) (lines []string) {
 	if file.OwnCRDs {
 		lines = append(lines, "# This file uses CRDs of its own, so its first pass is partial.", apply+" || true")
 	}
+	lines = append(lines, r.waits(file)...)
+	if len(file.Webhooks) > 0 {
+		// A webhook's address and CA reach the API server a moment after its pods are ready.
+		lines = append(lines, "for try in $(seq 15); do "+apply+" >/dev/null 2>&1 && break; sleep 2; done")
+	}
+	return append(lines, apply)
+}
+
+// waits returns the lines that wait for a file's CRDs and webhooks.
+func (r Run) waits(file inventory.Output) (lines []string) {
 	if len(file.CRDs) > 0 {
 		wait := r.kubectl("wait --for=condition=Established")
 		for _, crd := range file.CRDs {
@@ -55,9 +65,5 @@ func (r Run) apply(file inventory.Output) (lines []string) {
 		name := shell.Quote(strings.ToLower(workload.Kind) + "/" + workload.Name)
 		lines = append(lines, r.kubectl("rollout status "+name+" -n "+shell.Quote(workload.Namespace)+" --timeout 10m"))
 	}
-	if len(file.Webhooks) > 0 {
-		// A webhook's address and CA reach the API server a moment after its pods are ready.
-		lines = append(lines, "for try in $(seq 15); do "+apply+" >/dev/null 2>&1 && break; sleep 2; done")
-	}
-	return append(lines, apply)
+	return lines
 }

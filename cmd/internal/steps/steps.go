@@ -147,7 +147,10 @@ func (r Run) clusterSteps() (steps []Step) {
 		steps = append(steps, install(where, r.Changes.touch(outdir.Secrets), r.ApplySecrets()))
 	}
 	for _, file := range r.Files {
-		if file.Kind == inventory.Manifest {
+		if file.IsByHelm() {
+			changed := r.Changes.touch(file.Path) || slices.ContainsFunc(file.ChartFiles(), r.Changes.touch)
+			steps = append(steps, install(where, changed, r.upgrade(file)...))
+		} else if file.Kind == inventory.Manifest {
 			steps = append(steps, install(where, r.Changes.touch(file.Path), r.apply(file)...))
 		}
 	}

@@ -3,6 +3,7 @@ package yaml
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -33,6 +34,19 @@ func scalarText(value string) string {
 	return quote(value)
 }
 
+func valueText(n *yaml.Node) string {
+	if n.Tag == boolTag {
+		return n.Value
+	}
+	return scalarText(n.Value)
+}
+
+// isLiteral reports whether a value has lines that a |- block gives back as they are.
+func isLiteral(value string) bool {
+	unsafe := func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }
+	return strings.Contains(value, "\n") && strings.TrimSpace(value) == value && !strings.ContainsFunc(value, unsafe)
+}
+
 // flowText writes a patch's value on one line, as JSON.
 func flowText(n *yaml.Node) string {
 	var parts []string
@@ -48,6 +62,9 @@ func flowText(n *yaml.Node) string {
 		}
 		return "{" + strings.Join(parts, ", ") + "}"
 	}
+	if n.Tag == boolTag {
+		return n.Value
+	}
 	return quote(n.Value)
 }
 
@@ -62,7 +79,11 @@ func blockLines(entries []*yaml.Node, listIndent int) []string {
 		case yaml.MappingNode:
 			lines = append(append(lines, key), indented(blockLines(value.Content, listIndent), 2)...)
 		default:
-			lines = append(lines, key+" "+scalarText(value.Value))
+			if isLiteral(value.Value) {
+				lines = append(append(lines, key+" |-"), indented(strings.Split(value.Value, "\n"), 2)...)
+			} else {
+				lines = append(lines, key+" "+valueText(value))
+			}
 		}
 	}
 	return lines
@@ -83,4 +104,29 @@ func indented(lines []string, by int) []string {
 		lines[i] = strings.Repeat(" ", by) + lines[i]
 	}
 	return lines
+}
+
+// JSON returns a value on one line, with its aliases written out. Kubernetes would read it as the same value.
+func JSON(n *yaml.Node) string {
+	n = Resolve(n)
+	var parts []string
+	switch {
+	case IsNull(n):
+		return "null"
+	case n.Kind == yaml.SequenceNode:
+		for _, item := range n.Content {
+			parts = append(parts, JSON(item))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case n.Kind == yaml.MappingNode:
+		for key, value := range Entries(n) {
+			parts = append(parts, quote(Resolve(key).Value)+": "+JSON(value))
+		}
+		return "{" + strings.Join(parts, ", ") + "}"
+	case n.Tag == boolTag || n.Tag == "!!int" || n.Tag == "!!float":
+		return n.Value
+	case n.Style == 0 && !isNew(n) && slices.Contains(keywords, strings.ToLower(n.Value)):
+		return strconv.FormatBool(slices.Contains([]string{"y", "yes", "on"}, strings.ToLower(n.Value)))
+	}
+	return quote(n.Value)
 }

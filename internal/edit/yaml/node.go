@@ -2,6 +2,7 @@ package yaml
 
 import (
 	"iter"
+	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
@@ -132,4 +133,21 @@ func (d *Document) Nodes() []*yaml.Node {
 		visit(d.Root)
 	}
 	return nodes
+}
+
+// Equal reports whether two values hold the same text, in whatever style and order of keys.
+func Equal(a, b *yaml.Node) bool {
+	a, b = Resolve(a), Resolve(b)
+	if a == nil || b == nil {
+		return a == b
+	}
+	if a.Kind != b.Kind || a.Value != b.Value || len(a.Content) != len(b.Content) {
+		return false
+	}
+	for key, value := range Entries(a) {
+		if !Equal(value, Get(b, key.Value)) {
+			return false
+		}
+	}
+	return a.Kind != yaml.SequenceNode || slices.EqualFunc(a.Content, b.Content, Equal)
 }

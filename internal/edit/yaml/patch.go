@@ -2,6 +2,7 @@ package yaml
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,41 @@ func (p *Patch) AddName(value string, path ...string) {
 	list.Kind = yaml.SequenceNode
 	list.Content = append(list.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{text("name"), text(value)}})
 }
+
+// SetTrue asks for the boolean true at path.
+func (p *Patch) SetTrue(path ...string) {
+	*p.at(path) = yaml.Node{Kind: yaml.ScalarNode, Tag: boolTag, Value: "true"}
+}
+
+// Add asks for an item in the list at path. It is merged into one that has its name, and else goes
+// after the items that the list has, unless one is equal to it.
+func (p *Patch) Add(item Patch, path ...string) {
+	list := p.at(path)
+	list.Kind = yaml.SequenceNode
+	list.Content = append(list.Content, item.at(nil))
+}
+
+// Item returns the patch for an item that the list at path already has.
+func (p *Patch) Item(index int, path ...string) *Patch {
+	list := p.at(path)
+	list.Kind, list.Tag = yaml.SequenceNode, byIndex
+	for len(list.Content) <= index {
+		list.Content = append(list.Content, &yaml.Node{Kind: yaml.MappingNode})
+	}
+	return &Patch{list.Content[index]}
+}
+
+// IsEmpty reports whether the patch asks for nothing.
+func (p *Patch) IsEmpty() bool { return p.root == nil }
+
+// String returns the patch's values as YAML.
+func (p *Patch) String() string { return strings.Join(blockLines(p.at(nil).Content, 2), "\n") }
+
+const (
+	boolTag = "!!bool"
+	// byIndex marks a list whose items are patches for those at the same places.
+	byIndex = "!by-index"
+)
 
 func (p *Patch) at(path []string) *yaml.Node {
 	if p.root == nil {
@@ -58,12 +94,16 @@ func (d *Document) merge(mapping, patch *yaml.Node) error {
 		var err error
 		switch {
 		case want.Kind == yaml.ScalarNode && Is(have, yaml.ScalarNode) && !IsNull(have) && Text(have) == want.Value:
+		case want.Tag == byIndex:
+			err = d.mergeItems(Items(have), want.Content)
 		case own < 0 && (IsNull(have) || want.Kind == yaml.ScalarNode):
 			missing = append(missing, key, want)
 		case IsNull(have):
 			err = d.fill(mapping, own, want)
 		case !Is(have, want.Kind):
 			err = fmt.Errorf("%s holds a value of the wrong type", key.Value)
+		case want.Tag == boolTag:
+			err = d.fill(mapping, own, want)
 		case want.Kind == yaml.ScalarNode:
 			err = d.SetShared(map[*yaml.Node]string{have: want.Value})
 		case want.Kind == yaml.MappingNode:
@@ -79,6 +119,18 @@ func (d *Document) merge(mapping, patch *yaml.Node) error {
 		return nil
 	}
 	return d.insert(mapping, missing)
+}
+
+func (d *Document) mergeItems(items, patches []*yaml.Node) error {
+	if len(items) < len(patches) {
+		return errors.New("a list has lost an item")
+	}
+	for i, patch := range patches {
+		if err := d.merge(Resolve(items[i]), patch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SetShared sets scalars and aliases to scalars, and keeps the value of every alias not among them.
@@ -104,7 +156,7 @@ func (d *Document) SetShared(values map[*yaml.Node]string) error {
 	return nil
 }
 
-// fill replaces the null that follows the key at index i.
+// fill replaces the null or the boolean that follows the key at index i.
 func (d *Document) fill(mapping *yaml.Node, i int, want *yaml.Node) error {
 	key, null := mapping.Content[i], mapping.Content[i+1]
 	end, err := d.end(null)
@@ -119,7 +171,7 @@ func (d *Document) fill(mapping *yaml.Node, i int, want *yaml.Node) error {
 	case mapping.Style&yaml.FlowStyle != 0:
 		d.splices = append(d.splices, splice{start, end, " " + flowText(want)})
 	case want.Kind == yaml.ScalarNode:
-		d.splices = append(d.splices, splice{start, end, " " + scalarText(want.Value)})
+		d.splices = append(d.splices, splice{start, end, " " + valueText(want)})
 	default:
 		d.splices = append(d.splices, splice{start, end, ""})
 		d.addLines(end, key.Column-1, blockLines([]*yaml.Node{key, want}, listIndent(mapping))[1:])
@@ -169,11 +221,18 @@ func (d *Document) insert(mapping *yaml.Node, entries []*yaml.Node) error {
 	return nil
 }
 
-// extend appends the named items that a list lacks.
-func (d *Document) extend(list *yaml.Node, items []*yaml.Node) error {
-	items = slices.DeleteFunc(items, func(item *yaml.Node) bool {
-		return slices.ContainsFunc(list.Content, func(have *yaml.Node) bool { return Text(have, "name") == Text(item, "name") })
-	})
+// extend appends the items that a list lacks.
+func (d *Document) extend(list *yaml.Node, wanted []*yaml.Node) error {
+	var items []*yaml.Node
+	for _, item := range wanted {
+		name := Text(item, "name")
+		at := slices.IndexFunc(list.Content, func(have *yaml.Node) bool { return name != "" && Text(have, "name") == name || Equal(have, item) })
+		if at < 0 {
+			items = append(items, item)
+		} else if err := d.merge(Resolve(list.Content[at]), item); err != nil {
+			return err
+		}
+	}
 	if len(items) == 0 {
 		return nil
 	}

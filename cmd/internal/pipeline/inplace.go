@@ -1,0 +1,85 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/airlift/airlift/internal/atomicfile"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+)
+
+// EditInPlace rewrites the inputs themselves, all or none, and returns the paths of those that changed.
+func (r *Run) EditInPlace(ctx context.Context, inv *inventory.Inventory) ([]string, error) {
+	previous, err := r.filterLock()
+	if err != nil {
+		return nil, err
+	}
+	f, err := r.renderByLock(inv, previous, kept{})
+	if err != nil {
+		return nil, err
+	}
+	digests := map[ref.Ref]string{}
+	for _, image := range f.lock.Images {
+		digests[image.Source] = image.Manifest.Digest
+	}
+	edited, warnings, err := inv.InPlace(ctx, inventory.RenderOptions{
+		Naming: r.naming, SecretName: r.secretName(), Digests: digests, Pin: r.Config.Pin,
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.Warn(warnings...)
+	return slices.Sorted(maps.Keys(edited)), replaceAll(edited)
+}
+
+// replaceAll has every file's new and old content on the disk before it changes any, so that a
+// failure can be undone without needing room.
+func replaceAll(files map[string][]byte) error {
+	failed := func(path string, err error) error {
+		return problem.New(problem.Other, "can't write it, so no file was changed: %v", err).At(path).
+			Next("Check the permissions and the free space, then run the command again.")
+	}
+	paths := slices.Sorted(maps.Keys(files))
+	var edits, originals []*atomicfile.Staged
+	defer func() {
+		for _, staged := range slices.Concat(edits, originals) {
+			staged.Discard()
+		}
+	}()
+	for _, path := range paths {
+		info, statErr := os.Stat(path)
+		old, readErr := os.ReadFile(path)
+		if err := errors.Join(statErr, readErr); err != nil {
+			return failed(path, err)
+		}
+		edit, err := atomicfile.Stage(path, files[path], info.Mode().Perm())
+		if err != nil {
+			return failed(path, err)
+		}
+		edits = append(edits, edit)
+		original, err := atomicfile.Stage(path, old, info.Mode().Perm())
+		if err != nil {
+			return failed(path, err)
+		}
+		originals = append(originals, original)
+	}
+	for i, edit := range edits {
+		err := edit.Commit()
+		if err == nil {
+			continue
+		}
+		for _, original := range originals[:i] {
+			if undoErr := original.Commit(); undoErr != nil {
+				return problem.New(problem.Other, "can't write it (%v), nor undo the edits before it: %v", err, undoErr).At(paths[i]).
+					Next("Restore the files from git.")
+			}
+		}
+		return failed(paths[i], err)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package helm
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/internal/text/charset"
+)
+
+// maxChartBytes is helm's own limit on a chart's files together.
+const maxChartBytes = 100 << 20
+
+// Package is a packed chart.
+type Package struct {
+	lock.Chart
+	Data []byte
+	// files are by their paths below the chart's folder.
+	files map[string][]byte
+}
+
+var notInFileName = regexp.MustCompile(`[^A-Za-z0-9._+-]`)
+
+// FileName is what `helm package` would call it.
+func (p Package) FileName() string {
+	return notInFileName.ReplaceAllString(p.Name+"-"+p.Version, "_") + ".tgz"
+}
+
+// Open reads a packed chart. The source is where it was fetched, with no credentials, or "".
+func Open(data []byte, source string) (Package, error) {
+	p := Package{Data: data, files: map[string][]byte{}}
+	unzipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return p, fmt.Errorf("this is not a packed chart: %w", err)
+	}
+	left := int64(maxChartBytes)
+	archive := tar.NewReader(unzipped)
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return p, fmt.Errorf("this is not a packed chart: %w", err)
+		}
+		const perFile = 512
+		left -= perFile + header.Size
+		if left < 0 {
+			return p, fmt.Errorf("the chart unpacks to more than the limit of %d MiB", maxChartBytes>>20)
+		}
+		if header.Typeflag != tar.TypeReg {
+			continue
+		}
+		_, name, _ := strings.Cut(strings.ReplaceAll(header.Name, `\`, "/"), "/")
+		p.files[name], err = io.ReadAll(archive)
+		if err != nil {
+			return p, fmt.Errorf("this is not a packed chart: %w", err)
+		}
+	}
+	p.Chart = lock.Chart{Name: yamledit.Text(p.metadata(), "name"), Version: yamledit.Text(p.metadata(), "version"), Source: source, Digest: oci.Digest(data)}
+	if p.Name == "" || p.Version == "" {
+		return p, errors.New("this archive has no " + ChartFile + " with a name and a version")
+	}
+	return p, nil
+}
+
+func (p Package) metadata() *yaml.Node { return yamledit.First(charset.Decode(p.files[ChartFile])) }
+
+// File returns one of the chart's files, or nil.
+func (p Package) File(name string) []byte { return p.files[name] }
+
+// CRDs returns the files that helm installs before it renders the templates.
+func (p Package) CRDs() (files [][]byte) {
+	for _, name := range slices.Sorted(maps.Keys(p.files)) {
+		if strings.HasPrefix(name, "crds/") {
+			files = append(files, p.files[name])
+		}
+	}
+	return files
+}
+
+// MayMention reports whether a word is in any of the chart's files, or may be in a packed subchart.
+func (p Package) MayMention(word string) bool {
+	for name, data := range p.files {
+		if IsPacked(name) || bytes.Contains(data, []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p Package) with(name, content string) (Package, error) {
+	p.files = maps.Clone(p.files)
+	p.files[name] = []byte(content)
+	return p.repacked()
+}
+
+// repacked makes the archive depend on its files alone, so that a lock can pin a folder's chart.
+// helm writes the time into it, and a compressor's output changes between releases of Go.
+func (p Package) repacked() (Package, error) {
+	var packed bytes.Buffer
+	zipper, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression) // The level is valid.
+	archive := tar.NewWriter(zipper)
+	for _, name := range slices.Sorted(maps.Keys(p.files)) {
+		if err := archive.WriteHeader(&tar.Header{Name: p.Name + "/" + name, Mode: 0o644, Size: int64(len(p.files[name]))}); err != nil {
+			return p, err
+		}
+		if _, err := archive.Write(p.files[name]); err != nil {
+			return p, err
+		}
+	}
+	err := cmp.Or(archive.Close(), zipper.Close())
+	p.Data, p.Digest = packed.Bytes(), oci.Digest(packed.Bytes())
+	return p, err
+}

@@ -1,0 +1,244 @@
+package inventory
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/helm"
+	"github.com/airlift/airlift/manifests"
+)
+
+// controller is a program that installs charts, by the GROUP/KIND of its objects.
+type controller string
+
+const (
+	flux controller = "helm.toolkit.fluxcd.io/HelmRelease"
+	argo controller = "argoproj.io/Application"
+	k3s  controller = "helm.cattle.io/HelmChart"
+
+	fluxSources = "source.toolkit.fluxcd.io"
+)
+
+// located is an object among the inputs.
+type located struct {
+	in   *input
+	id   objectID
+	node *yaml.Node
+	*manifests.Object
+}
+
+func (l located) namespace() string { return cmp.Or(l.Namespace, l.in.Namespace) }
+
+func (in *input) locate(d *manifests.Document, o *manifests.Object) located {
+	return located{in, objectID{d.Start, o.Index}, in.parse(d, o), o}
+}
+
+// find looks an object up by its name. An object with no namespace may get any, from a kustomization.
+func (g *gatherer) find(group, kind, namespace, name string) (found located, ok bool) {
+	for _, in := range g.inputs {
+		for d, o := range in.objects {
+			if o.Group != group || o.Kind != kind || o.Name != name {
+				continue
+			}
+			if cmp.Or(o.Namespace, in.Namespace) == namespace {
+				return in.locate(d, o), true
+			}
+			if o.Namespace == "" {
+				found, ok = in.locate(d, o), true
+			}
+		}
+	}
+	return found, ok
+}
+
+// installer is one chart that an object has its controller install.
+type installer struct {
+	located
+	controller controller
+	// source counts from 1 into an Application's sources. It is 0 for its one source.
+	source int
+	chart  helm.Chart
+	// repository is Flux's HelmRepository or OCIRepository.
+	repository located
+}
+
+// installersOf lists the charts that an object names, or says why they can't be fetched.
+func (g *gatherer) installersOf(l located) ([]installer, error) {
+	i := installer{located: l, controller: controller(l.Group + "/" + l.Kind)}
+	spec := yamledit.Get(l.node, "spec")
+	switch i.controller {
+	case flux:
+		err := g.findFluxChart(&i, spec)
+		return []installer{i}, err
+	case k3s:
+		i.chart = chartAt(yamledit.Text(spec, "repo"), yamledit.Text(spec, "chart"), yamledit.Text(spec, "version"))
+		if !strings.Contains(i.chart.Source(), "://") || strings.Contains(i.chart.Path, "%{") || yamledit.Text(spec, "chartContent") != "" {
+			return nil, errors.New("its chart is not in a repository")
+		}
+		return []installer{i}, nil
+	}
+	var all []installer
+	for index, source := range append([]*yaml.Node{yamledit.Get(spec, "source")}, yamledit.Items(spec, "sources")...) {
+		if name := yamledit.Text(source, "chart"); name != "" {
+			repository := yamledit.Text(source, "repoURL")
+			if !strings.Contains(repository, "://") {
+				repository = "oci://" + repository
+			}
+			i.source, i.chart = index, chartAt(repository, name, yamledit.Text(source, "targetRevision"))
+			all = append(all, i)
+		}
+	}
+	return all, nil
+}
+
+func chartAt(repository, name, version string) helm.Chart {
+	switch {
+	case repository == "" || strings.Contains(name, "://"):
+		return helm.Chart{Path: name, Version: version}
+	case strings.HasPrefix(repository, "oci://"):
+		return helm.Chart{Path: strings.TrimSuffix(repository, "/") + "/" + name, Version: version}
+	}
+	return helm.Chart{Repo: repository, Name: name, Version: version}
+}
+
+func (g *gatherer) findFluxChart(i *installer, spec *yaml.Node) error {
+	template := yamledit.Get(spec, "chart", "spec")
+	reference := cmp.Or(yamledit.Get(spec, "chartRef"), yamledit.Get(template, "sourceRef"))
+	kind, name := yamledit.Text(reference, "kind"), yamledit.Text(reference, "name")
+	if kind != "HelmRepository" && kind != "OCIRepository" {
+		return fmt.Errorf("its chart is in a %s, which airlift doesn't fetch", cmp.Or(kind, "source"))
+	}
+	var found bool
+	i.repository, found = g.find(fluxSources, kind, cmp.Or(yamledit.Text(reference, "namespace"), i.namespace()), name)
+	if !found {
+		return fmt.Errorf("its %s/%s is not among the inputs", kind, name)
+	}
+	source := yamledit.Get(i.repository.node, "spec")
+	if kind == "HelmRepository" {
+		i.chart = chartAt(yamledit.Text(source, "url"), yamledit.Text(template, "chart"), yamledit.Text(template, "version"))
+		return nil
+	}
+	i.chart.Path = yamledit.Text(source, "url")
+	switch digest, versions := yamledit.Text(source, "ref", "digest"), yamledit.Text(source, "ref", "semver"); {
+	case digest != "":
+		i.chart.Path += "@" + digest
+	case versions != "":
+		i.chart.Version = versions
+	default:
+		i.chart.Path += ":" + cmp.Or(yamledit.Text(source, "ref", "tag"), "latest")
+	}
+	return nil
+}
+
+// settings is a release in the making.
+type settings struct {
+	helm.Release
+	// missing names the values that are not among the inputs.
+	missing []string
+}
+
+// releaseOf returns the release that the controller makes of an object, which may have been edited.
+func (g *gatherer) releaseOf(i installer, object *yaml.Node, chart helm.Package) settings {
+	s := settings{Release: helm.Release{Package: chart}}
+	spec := yamledit.Get(object, "spec")
+	target := yamledit.Text(spec, "targetNamespace")
+	switch i.controller {
+	case flux:
+		s.Name = cmp.Or(yamledit.Text(spec, "releaseName"), strings.TrimPrefix(target+"-"+i.Name, "-"))
+		s.addFiles(yamledit.Items(spec, "chart", "spec", "valuesFiles"))
+		for _, from := range yamledit.Items(spec, "valuesFrom") {
+			g.addValuesFrom(&s, i.namespace(), from)
+		}
+		s.addTree(yamledit.Get(spec, "values"))
+	case k3s:
+		s.Name = i.Name
+		s.addText(yamledit.Text(spec, "valuesContent"))
+		if config, ok := g.find(i.Group, "HelmChartConfig", i.namespace(), i.Name); ok {
+			s.addText(yamledit.Text(config.node, "spec", "valuesContent"))
+		}
+		for _, secret := range yamledit.Items(spec, "valuesSecrets") {
+			s.missing = append(s.missing, "Secret/"+yamledit.Text(secret, "name"))
+		}
+		for key, value := range yamledit.Entries(yamledit.Get(spec, "set")) {
+			s.Set = append(s.Set, assignment(key.Value, yamledit.Text(value)))
+		}
+	case argo:
+		source := yamledit.Get(spec, "source")
+		if i.source > 0 {
+			source = yamledit.Items(spec, "sources")[i.source-1]
+		}
+		target = yamledit.Text(spec, "destination", "namespace")
+		s.Name = cmp.Or(yamledit.Text(source, "helm", "releaseName"), i.Name)
+		s.addArgoValues(yamledit.Get(source, "helm"))
+	}
+	const longestName = 53
+	s.Name, s.Namespace = strings.TrimRight(s.Name[:min(len(s.Name), longestName)], "-."), cmp.Or(target, i.namespace())
+	return s
+}
+
+func assignment(key, value string) string { return key + "=" + strings.ReplaceAll(value, ",", `\,`) }
+
+func (s *settings) addArgoValues(given *yaml.Node) {
+	s.addFiles(yamledit.Items(given, "valueFiles"))
+	if object := yamledit.Get(given, "valuesObject"); !yamledit.IsNull(object) {
+		s.addTree(object)
+	} else {
+		s.addText(yamledit.Text(given, "values"))
+	}
+	for _, parameter := range yamledit.Items(given, "parameters") {
+		set := assignment(yamledit.Text(parameter, "name"), yamledit.Text(parameter, "value"))
+		if yamledit.Text(parameter, "forceString") == "true" {
+			s.SetString = append(s.SetString, set)
+		} else {
+			s.Set = append(s.Set, set)
+		}
+	}
+}
+
+func (s *settings) addText(values string) {
+	if values != "" {
+		s.Values = append(s.Values, helm.Values{Data: []byte(values)})
+	}
+}
+
+func (s *settings) addTree(values *yaml.Node) {
+	if !yamledit.IsNull(values) {
+		s.addText(yamledit.JSON(values))
+	}
+}
+
+// addFiles adds values files that are in the chart.
+func (s *settings) addFiles(names []*yaml.Node) {
+	for _, name := range names {
+		data := s.Package.File(path.Clean(yamledit.Text(name)))
+		if data == nil {
+			s.missing = append(s.missing, yamledit.Text(name))
+		}
+		s.addText(string(data))
+	}
+}
+
+func (g *gatherer) addValuesFrom(s *settings, namespace string, from *yaml.Node) {
+	kind, name, key := yamledit.Text(from, "kind"), yamledit.Text(from, "name"), cmp.Or(yamledit.Text(from, "valuesKey"), "values.yaml")
+	holder, found := g.find("", kind, namespace, name)
+	text := yamledit.Text(holder.node, "data", key)
+	if kind == "Secret" {
+		plain, _ := base64.StdEncoding.DecodeString(text) // What doesn't decode is encrypted, and counts as missing.
+		text = cmp.Or(yamledit.Text(holder.node, "stringData", key), string(plain))
+	}
+	switch target := yamledit.Text(from, "targetPath"); {
+	case !found || text == "" || strings.HasPrefix(text, "ENC["):
+		s.missing = append(s.missing, kind+"/"+name)
+	case target != "":
+		s.Set = append(s.Set, assignment(target, text))
+	default:
+		s.addText(text)
+	}
+}

@@ -1,0 +1,190 @@
+package inventory
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/manifests"
+)
+
+// A kustomization and Flux's post-renderer change manifests that airlift can't edit, by the same two lists.
+
+// override is a container's image, with the name that an entry of `images` finds it by.
+type override struct {
+	Name  string  `json:"name"`
+	Image ref.Ref `json:"image"`
+}
+
+func anyObject(*manifests.Object) bool { return true }
+
+func overridesOf(in *input, reaches func(*manifests.Object) bool) (all []override) {
+	for _, o := range in.objects {
+		for _, image := range o.Images {
+			inContainer := image.Rule == "container" || image.Rule == "container-like" || image.Rule == "image-volume"
+			if !inContainer || !reaches(o) || image.Whole == nil || image.Whole.Nested {
+				continue
+			}
+			name, _, _ := strings.Cut(image.Whole.Text, "@")
+			all = append(all, override{strings.TrimSuffix(name, ":"+image.Ref.Tag), image.Ref})
+		}
+	}
+	return all
+}
+
+// imageEntries returns one entry for each name that changes. It has a digest if all its images get the same new one.
+func imageEntries(overrides []override, name func(ref.Ref) ref.Ref) (entries []yamledit.Patch) {
+	for i, o := range overrides {
+		hasName := func(other override) bool { return other.Name == o.Name }
+		to := name(o.Image)
+		if slices.IndexFunc(overrides, hasName) < i || to == o.Image {
+			continue
+		}
+		var entry yamledit.Patch
+		entry.Set(o.Name, "name")
+		entry.Set(to.Repository(), "newName")
+		alone := !slices.ContainsFunc(overrides, func(other override) bool { return hasName(other) && other.Image != o.Image })
+		if alone && to.Digest != o.Image.Digest {
+			if to.Tag != "" {
+				entry.Set(to.Tag, "newTag")
+			}
+			entry.Set(to.Digest, "digest")
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// workload is an object of a built-in kind whose pod has a mirrored image.
+type workload struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
+	// Secrets are those that it lists already.
+	Secrets []string `json:"secrets,omitempty"`
+	// WholeKind is set if every object of its kind is such a one.
+	WholeKind bool `json:"wholeKind,omitempty"`
+}
+
+// podPaths gives, by GROUP/KIND, where a workload has its pod's spec.
+var podPaths = map[string]string{
+	"/Pod": "spec", "/PodTemplate": "template.spec", "/ReplicationController": "spec.template.spec",
+	"apps/Deployment": "spec.template.spec", "apps/DaemonSet": "spec.template.spec", "apps/StatefulSet": "spec.template.spec",
+	"apps/ReplicaSet": "spec.template.spec", "batch/Job": "spec.template.spec", "batch/CronJob": "spec.jobTemplate.spec.template.spec",
+}
+
+func (w workload) secretsPath() []string {
+	return append(strings.Split(podPaths[w.Group+"/"+w.Kind], "."), "imagePullSecrets")
+}
+
+func workloadsOf(in *input, reaches func(*manifests.Object) bool) (all []workload) {
+	partial := map[string]bool{}
+	for d, o := range in.objects {
+		if podPaths[o.Group+"/"+o.Kind] == "" || !reaches(o) {
+			continue
+		}
+		if !slices.ContainsFunc(o.Images, func(image manifests.Occurrence) bool { return image.Pod != 0 }) {
+			partial[o.Kind] = true
+			continue
+		}
+		w := workload{Group: o.Group, Kind: o.Kind, Name: o.Name}
+		for _, secret := range yamledit.Items(in.parse(d, o), w.secretsPath()...) {
+			w.Secrets = append(w.Secrets, yamledit.Text(secret, "name"))
+		}
+		all = append(all, w)
+	}
+	for i := range all {
+		all[i].WholeKind = !partial[all[i].Kind]
+	}
+	return all
+}
+
+// secretPatches returns an entry of `patches` for each kind. It is merged, so pods keep their own secrets.
+func secretPatches(workloads []workload, secretName string) (entries []yamledit.Patch) {
+	lacking := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return secretName == "" || slices.Contains(w.Secrets, secretName) })
+	for i, w := range lacking {
+		isOfKind := func(other workload) bool { return other.Kind == w.Kind }
+		if slices.IndexFunc(lacking, isOfKind) < i {
+			continue
+		}
+		var names []string
+		for _, other := range lacking {
+			if isOfKind(other) && !w.WholeKind {
+				names = append(names, other.Name)
+			}
+		}
+		var patch yamledit.Patch
+		patch.Set(strings.TrimPrefix(w.Group+"/v1", "/"), "apiVersion")
+		patch.Set(w.Kind, "kind")
+		patch.Set("any", "metadata", "name")
+		patch.AddName(secretName, w.secretsPath()...)
+		entries = append(entries, patchEntry(w.Group, w.Kind, names, patch.String()))
+	}
+	return entries
+}
+
+// patchEntry targets the objects of a kind that have one of the names, or with no names, all of them.
+func patchEntry(group, kind string, names []string, patch string) (entry yamledit.Patch) {
+	if group != "" {
+		entry.Set(group, "target", "group")
+	}
+	entry.Set(kind, "target", "kind")
+	var patterns []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		patterns = append(patterns, regexp.QuoteMeta(name))
+	}
+	if patterns != nil {
+		entry.Set(strings.Join(patterns, "|"), "target", "name")
+	}
+	entry.Set(patch, "patch")
+	return entry
+}
+
+// postRender applies a HelmRelease's postRenderers to all but the hooks.
+func postRender(rendered []byte, renderers []*yaml.Node) ([]byte, error) {
+	if len(renderers) == 0 {
+		return rendered, nil
+	}
+	var objects, hooks bytes.Buffer
+	for _, piece := range yamledit.Split(rendered) {
+		root := yamledit.First(rendered[piece.Start:piece.End])
+		if yamledit.Text(root, "metadata", "annotations", "helm.sh/hook") != "" {
+			fmt.Fprintf(&hooks, "---\n%s\n", yamledit.JSON(root))
+		} else if root != nil {
+			fmt.Fprintf(&objects, "---\n%s\n", yamledit.JSON(root))
+		}
+	}
+	data := objects.Bytes()
+	for _, renderer := range renderers {
+		list := func(key string) string { return yamledit.JSON(yamledit.Get(renderer, "kustomize", key)) }
+		kustomization := fmt.Sprintf("resources: [rendered.yaml]\nimages: %s\npatches: %s\n", list("images"), list("patches"))
+		disk := filesys.MakeFsInMemory()
+		if err := cmp.Or(disk.WriteFile("rendered.yaml", data), disk.WriteFile("kustomization.yaml", []byte(kustomization))); err != nil {
+			return nil, err
+		}
+		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, ".")
+		if err == nil {
+			data, err = built.AsYaml()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("kustomize can't apply its postRenderers: %s", firstLine(err.Error()))
+		}
+	}
+	return append(data, hooks.Bytes()...), nil
+}
+
+// firstLine keeps an error from quoting a whole object, which may be a Secret.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	line, _, _ = strings.Cut(line, "{")
+	return line
+}

@@ -1,0 +1,310 @@
+package manifests
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/airlift/airlift/internal/budget"
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/glob"
+)
+
+const (
+	derivedRule = "derived"
+	// impliedRule names a suspect that is a whole object, and no value of it.
+	impliedRule = "implied"
+)
+
+// builtinGroups have a dot, like those of custom resources.
+var builtinGroups = []string{"*.k8s.io", "*.toolkit.fluxcd.io", "helm.cattle.io"}
+
+// implied deals with the images that a custom resource's controller picks. It runs after the walk.
+func (s *scanner) implied(n *yaml.Node, t objectType) {
+	if !strings.Contains(t.group, ".") || t.in(policyKinds) || s.stopped() {
+		return
+	}
+	o := operandOf(t, s.options.Rules)
+	switch {
+	case t.in(crossplanePackages):
+		s.crossplanePackage(n)
+	case o.image != "" || o.field != "":
+		s.mainImage(n, o)
+	case s.starts(n, t):
+	case t.in(installers) && namesChart(n, t):
+		s.chartInstaller(n)
+	case !glob.MatchAny(builtinGroups, t.group) && !t.in(installers) && t.kind != "KubeadmControlPlane":
+		s.versionWithoutImage(n)
+	}
+	s.addSecretFields(n, t, o)
+}
+
+// mainImage derives or reports the main image of a known kind. No other image of the object counts.
+func (s *scanner) mainImage(n *yaml.Node, o operand) {
+	if hasMainImage(n, o) {
+		return
+	}
+	image, derived := derive(n, o)
+	rule := cmp.Or(o.rule, derivedRule)
+	if !derived {
+		named := slices.DeleteFunc(slices.Clone(s.options.Known), func(known ref.Ref) bool { return known.Repository() != o.repository })
+		if len(named) != 1 {
+			s.report(n, "names no main image, so its operator picks one that no file names", "Write the image into "+cmp.Or(o.field, "it"), s.ownWords())
+			return
+		}
+		image, rule = named[0], namedByUser
+	}
+	if s.ruleIgnores("image", image.String()) || !s.spend(budget.References, 1) {
+		return
+	}
+	found := Occurrence{Ref: image, Line: s.object.Line, Rule: rule}
+	if o.field != "" {
+		found.Field = &Field{Node: Node{parsed: n}, Path: strings.Split(o.field, ".")}
+	}
+	s.object.Images = append(s.object.Images, found)
+}
+
+func hasMainImage(n *yaml.Node, o operand) bool {
+	if o.field != "" && !isEmpty(yamledit.Get(n, strings.Split(o.field, ".")...)) {
+		return true
+	}
+	// Prometheus has an older field, and CloudNativePG can look the image up in an ImageCatalog.
+	if !isEmpty(yamledit.Get(n, "spec", "baseImage")) || !isEmpty(yamledit.Get(n, "spec", "imageCatalogRef")) {
+		return true
+	}
+	isMain := func(container *yaml.Node) bool {
+		return glob.Match(o.container, yamledit.Text(container, "name")) && yamledit.Text(container, "image") != ""
+	}
+	for _, owner := range templateOwners(n) {
+		containers := slices.Concat(yamledit.Items(owner, "podTemplate", "spec", "containers"), yamledit.Items(owner, "containers"))
+		if o.container == "" || !slices.ContainsFunc(containers, isMain) {
+			return false
+		}
+	}
+	return true
+}
+
+func isEmpty(n *yaml.Node) bool {
+	return yamledit.IsNull(n) || yamledit.Text(n) == "" && len(yamledit.Resolve(n).Content) == 0
+}
+
+// templateOwners returns the mappings that each stand for one set of the object's pods.
+func templateOwners(n *yaml.Node) (owners []*yaml.Node) {
+	for _, key := range []string{"daemonSet", "deployment", "statefulSet"} {
+		if owner := yamledit.Get(n, "spec", key); !yamledit.IsNull(owner) {
+			owners = append(owners, owner)
+		}
+	}
+	owners = append(owners, yamledit.Items(n, "spec", "nodeSets")...)
+	if len(owners) == 0 {
+		return []*yaml.Node{yamledit.Get(n, "spec")}
+	}
+	return owners
+}
+
+// valueInName matches {PATH} in a name to derive. After a v, the value's own v is dropped.
+var valueInName = regexp.MustCompile(`(:v)?\{([^{}]+)\}`)
+
+func derive(n *yaml.Node, o operand) (ref.Ref, bool) {
+	// Prometheus's deprecated tag and sha come before its version.
+	complete := o.rule != "" || yamledit.Text(n, "spec", "tag")+yamledit.Text(n, "spec", "sha") == ""
+	name := valueInName.ReplaceAllStringFunc(o.image, func(match string) string {
+		parts := valueInName.FindStringSubmatch(match)
+		value := yamledit.Text(n, strings.Split(parts[2], ".")...)
+		complete = complete && value != ""
+		if parts[1] != "" {
+			value = strings.TrimPrefix(value, "v")
+		}
+		return parts[1] + value
+	})
+	image, err := ref.Parse(name)
+	if o.rule == "" && image.Path == elasticAgent && glob.Match("?.*", image.Tag) && image.Tag < "9" {
+		image.Path = elasticAgentTo8
+	}
+	return image, complete && err == nil
+}
+
+var (
+	versionValue = regexp.MustCompile(`^v?\d[\w.+-]{0,60}$`)
+	// mainImageKeys, beside a version, hold the image that it is the version of.
+	mainImageKeys = []string{"image", "image-name", "image-ref", "image-repository", "base-image", "docker-image", "container-image", "custom-image"}
+)
+
+// versionWithoutImage reports a resource of any kind that has spec.version, or a version that is
+// named after its kind or group, such as spec.kafka.version or spec.postgresVersion.
+func (s *scanner) versionWithoutImage(n *yaml.Node) {
+	spec := yamledit.Get(n, "spec")
+	own := strings.ToLower(s.object.Group + "/" + s.object.Kind)
+	isOwn := func(word string) bool { return len(word) >= 3 && strings.Contains(own, strings.ToLower(word)) }
+	for keyNode, value := range yamledit.Entries(spec) {
+		key, owner := keyNode.Value, spec
+		stem, isVersionKey := strings.CutSuffix(key, "Version")
+		switch {
+		case key == "version", isVersionKey && isOwn(stem):
+		case isOwn(key) || key == "topology":
+			key, owner, value = key+".version", value, yamledit.Get(value, "version")
+		default:
+			continue
+		}
+		version := yamledit.Text(value)
+		if !versionValue.MatchString(version) || namesMainImage(spec, isOwn) || namesMainImage(owner, isOwn) {
+			continue
+		}
+		// An image of this very version, wherever the object or the user names it, is the main one.
+		hasVersion := func(image ref.Ref) bool { return tagHas(image.Tag, strings.ReplaceAll(version, "+", "-")) }
+		isMain := func(o Occurrence) bool { return hasVersion(o.Ref) && strings.Contains(version, ".") }
+		if slices.ContainsFunc(s.object.Images, isMain) || slices.ContainsFunc(s.options.Known, hasVersion) || s.ruleIgnores(key, version) {
+			return
+		}
+		why := fmt.Sprintf("gives the version %s and no main image, so its operator picks one that no file names (at spec.%s)", version, key)
+		s.report(n, why, "Write the image into it", s.ownWords())
+		return
+	}
+}
+
+func namesMainImage(n *yaml.Node, isOwn func(string) bool) bool {
+	for key, value := range yamledit.Entries(n) {
+		stem, isImage := strings.CutSuffix(key.Value, "Image")
+		if !slices.Contains(mainImageKeys, normalKey(key.Value)) && (!isImage || !isOwn(stem)) {
+			continue
+		}
+		// A mapping may hold only a pull policy.
+		for _, name := range []*yaml.Node{value, yamledit.Get(value, "repository"), yamledit.Get(value, "name"), yamledit.Get(value, "image")} {
+			if yamledit.Text(name) != "" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// tagHas reports whether a version is a whole part of a tag, or its start: 16 is in 16.4 and not in 1.16.
+func tagHas(tag, version string) bool {
+	version = strings.TrimPrefix(version, "v")
+	for _, pattern := range []string{"", "v", "*-", "*-v", "*_"} {
+		if glob.MatchAny([]string{pattern + version, pattern + version + ".*", pattern + version + "-*"}, tag) {
+			return true
+		}
+	}
+	return false
+}
+
+// starts reports an object whose controller starts pods, and says whether it is of such a kind.
+func (s *scanner) starts(n *yaml.Node, t objectType) bool {
+	i := slices.IndexFunc(starters, func(starter starter) bool { return t.in(starter.kinds) })
+	if i < 0 {
+		return false
+	}
+	if !glob.MatchAny(podlessGateways, yamledit.Text(n, "spec", "controllerName")) {
+		images := slices.Concat(starters[i].images, namedAfter(yamledit.Text(n, "spec", "name"), s.object.Name))
+		s.report(n, "has a controller start pods whose images no file names", "Look those up in the controller's manual", images)
+	}
+	return true
+}
+
+func (s *scanner) crossplanePackage(n *yaml.Node) {
+	if yamledit.Text(n, "spec", "skipDependencyResolution") == "true" || s.object.Kind == "Function" {
+		return
+	}
+	var neighbours []string
+	for _, image := range s.object.Images {
+		neighbours = append(neighbours, image.Ref.Registry+"/*")
+	}
+	s.report(n, "is a package that may have dependencies, which Crossplane fetches by their upstream names",
+		"Add each as an object of its own and set spec.skipDependencyResolution", neighbours)
+}
+
+func (s *scanner) chartInstaller(n *yaml.Node) {
+	charts := []string{yamledit.Text(n, "spec", "chart", "spec", "chart"), yamledit.Text(n, "spec", "chartRef", "name")}
+	for _, source := range append(slices.Clone(yamledit.Items(n, "spec", "sources")), yamledit.Get(n, "spec", "source"), yamledit.Get(n, "spec")) {
+		charts = append(charts, yamledit.Text(source, "chart"))
+	}
+	s.report(n, "has a controller install a chart, whose images are not in this file", "Pass --follow-charts", namedAfter(charts...))
+}
+
+// ownWords matches the repositories that are named after the object's kind or group.
+func (s *scanner) ownWords() []string {
+	first, _, _ := strings.Cut(s.object.Group, ".")
+	return namedAfter(strings.TrimSuffix(s.object.Kind, "Cluster"), first)
+}
+
+func namedAfter(words ...string) (patterns []string) {
+	for _, word := range words {
+		if word = strings.ToLower(word); len(word) >= 4 && word != "operator" {
+			patterns = append(patterns, "*/"+word+"*", "*-"+word)
+		}
+	}
+	return patterns
+}
+
+// report makes a suspect of the whole object, unless the user has named an image whose repository
+// matches one of settling, or has a rule for the object.
+func (s *scanner) report(n *yaml.Node, why, fix string, settling []string) {
+	isOwn := func(known ref.Ref) bool {
+		return slices.ContainsFunc(s.object.Images, func(o Occurrence) bool { return o.Ref == known })
+	}
+	settles := func(known ref.Ref) bool { return glob.MatchAny(settling, known.Repository()) && !isOwn(known) }
+	byRule := func(o Occurrence) bool {
+		return slices.ContainsFunc(s.rules, func(r rule) bool { return r.user && r.kinds != nil && r.name == o.Rule })
+	}
+	name := s.object.String()
+	if !s.reread(len(s.options.Known)) || slices.ContainsFunc(s.options.Known, settles) || slices.ContainsFunc(s.object.Images, byRule) {
+		return
+	}
+	if glob.MatchAny(s.options.Exclude, name) || s.ruleIgnores("version", yamledit.Text(n, "spec", "version")) || !s.spend(budget.Suspects, 1) {
+		return
+	}
+	s.suspects = append(s.suspects, Suspect{Line: s.object.Line, Object: name, Rule: impliedRule, Text: name, Why: why,
+		Fix: fmt.Sprintf("%s, or name the images with --image. If none is missing, pass --exclude %s.", fix, name)})
+}
+
+// ruleIgnores reports whether one of the user's rules ignores a value below spec.
+func (s *scanner) ruleIgnores(key, value string) bool {
+	c := candidate{object: s.object, parents: []string{"spec"}, key: key, text: value, shape: anyShape}
+	return slices.ContainsFunc(s.rules, func(r rule) bool { return r.user && r.verdict == isNotImage && r.matches(&c) })
+}
+
+// addSecretFields notes where the kind takes pull secrets, which then serve all the object's images.
+func (s *scanner) addSecretFields(n *yaml.Node, t objectType, o operand) {
+	first := len(s.object.Pods) + 1
+	add := func(owner *yaml.Node, path string, single bool) {
+		pod := Pod{Node: Node{parsed: owner}, Field: strings.Split(path, "."), Single: single, Namespace: o.secretNamespace}
+		if yamledit.Is(owner, yaml.MappingNode) {
+			s.object.Pods = append(s.object.Pods, pod)
+		}
+	}
+	for _, path := range o.pullSecrets {
+		add(n, path, false)
+	}
+	if o.pullSecret != "" {
+		add(n, o.pullSecret, true)
+	}
+	if o.pullSecrets == nil && t.in(elasticKinds) {
+		for _, owner := range templateOwners(n) {
+			add(owner, "podTemplate.spec.imagePullSecrets", false)
+		}
+	}
+	for i := range s.object.Images {
+		if image := &s.object.Images[i]; image.Pod == 0 && len(s.object.Pods) >= first {
+			image.Pod = first
+		}
+	}
+}
+
+var upgradePlan = objectType{"upgrade.cattle.io", "Plan"}
+
+// upgradeImage records an untagged image of a Plan, to which the system upgrade controller adds the
+// Plan's version. It reports whether the field is such an image.
+func (s *scanner) upgradeImage(f field, c *candidate) bool {
+	image, err := ref.Parse(f.text + ":" + strings.ReplaceAll(s.version, "+", "-"))
+	if err != nil || (objectType{s.object.Group, s.object.Kind}) != upgradePlan || !versionValue.MatchString(s.version) {
+		return false
+	}
+	s.record(Occurrence{Ref: image, Rule: derivedRule}, c, nil, []field{f}, nil)
+	return true
+}

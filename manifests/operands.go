@@ -1,0 +1,121 @@
+package manifests
+
+import "slices"
+
+// operand is the public API of a custom resource whose operator starts pods. A path is keys joined by dots.
+type operand struct {
+	kinds []string
+	// field holds the main image. The operator picks one by itself if that is empty.
+	field string
+	// container is the main container of the pod templates, whose image takes the place of field.
+	container string
+	// image is the name that the API fixes, with {PATH} for a value of the object.
+	image string
+	// repository is that of the default image, where its tag is compiled in.
+	repository string
+	// pullSecrets are lists of {name: SECRET}, and pullSecret is one such mapping.
+	pullSecrets []string
+	pullSecret  string
+	// secretNamespace is where the secret is looked for, if not beside the object.
+	secretNamespace string
+	// rule is the name of the user's rule that this came from.
+	rule string
+}
+
+var (
+	inSpec = []string{"spec.imagePullSecrets"}
+	// elasticKinds take pull secrets in each of their pod templates.
+	elasticKinds = []string{"*.k8s.elastic.co/*"}
+)
+
+func elastic(kind, container, repository string) operand {
+	o := operand{kinds: []string{"*.k8s.elastic.co/" + kind}, field: "spec.image", container: container}
+	o.image = "docker.elastic.co/" + repository + ":{spec.version}"
+	return o
+}
+
+func monitoring(container, repository string, kinds ...string) operand {
+	o := operand{field: "spec.image", container: container, repository: repository, pullSecrets: inSpec}
+	o.image = repository + ":v{spec.version}"
+	for _, kind := range kinds {
+		o.kinds = append(o.kinds, "monitoring.coreos.com/"+kind)
+	}
+	return o
+}
+
+// Elastic Agent moved to a repository of its own with version 9.
+const (
+	elasticAgent     = "elastic-agent/elastic-agent"
+	elasticAgentTo8  = "beats/elastic-agent"
+	crossplaneSystem = "crossplane-system"
+)
+
+var operands = []operand{
+	elastic("Elasticsearch", "elasticsearch", "elasticsearch/elasticsearch"),
+	elastic("Kibana", "kibana", "kibana/kibana"),
+	elastic("ApmServer", "apm-server", "apm/apm-server"),
+	elastic("EnterpriseSearch", "enterprise-search", "enterprise-search/enterprise-search"),
+	elastic("Logstash", "logstash", "logstash/logstash"),
+	elastic("Beat", "*beat", "beats/{spec.type}"),
+	elastic("Agent", "agent", elasticAgent),
+	monitoring("prometheus", "quay.io/prometheus/prometheus", "Prometheus", "PrometheusAgent"),
+	monitoring("alertmanager", "quay.io/prometheus/alertmanager", "Alertmanager"),
+	monitoring("thanos-ruler", "quay.io/thanos/thanos", "ThanosRuler"),
+
+	{kinds: []string{"postgresql.cnpg.io/Cluster"}, field: "spec.imageName", repository: "ghcr.io/cloudnative-pg/postgresql", pullSecrets: inSpec},
+	{kinds: []string{"rabbitmq.com/RabbitmqCluster"}, field: "spec.image", repository: "docker.io/library/rabbitmq", pullSecrets: inSpec},
+	{kinds: []string{"k8s.mariadb.com/MariaDB"}, field: "spec.image", repository: "docker.io/library/mariadb", pullSecrets: inSpec},
+	{kinds: []string{"opentelemetry.io/OpenTelemetryCollector"}, field: "spec.image"},
+	{kinds: []string{"acid.zalan.do/postgresql"}, field: "spec.dockerImage"},
+	{kinds: []string{"minio.min.io/Tenant"}, field: "spec.image", repository: "quay.io/minio/minio", pullSecret: "spec.imagePullSecret"},
+	{kinds: []string{"kafka.strimzi.io/Kafka"}, pullSecrets: []string{"spec.kafka.template.pod.imagePullSecrets"}},
+	{kinds: []string{"kafka.strimzi.io/KafkaConnect", "kafka.strimzi.io/KafkaMirrorMaker2", "kafka.strimzi.io/KafkaBridge"},
+		pullSecrets: []string{"spec.template.pod.imagePullSecrets"}},
+	{kinds: []string{
+		"k8s.keycloak.org/Keycloak", "psmdb.percona.com/PerconaServerMongoDB", "mysql.oracle.com/InnoDBCluster",
+		"postgres-operator.crunchydata.com/PostgresCluster", "operator.victoriametrics.com/VMAgent",
+		"operator.victoriametrics.com/VMAlert", "operator.victoriametrics.com/VMCluster", "operator.victoriametrics.com/VMSingle",
+	}, pullSecrets: inSpec},
+	{kinds: crossplanePackages, pullSecrets: []string{"spec.packagePullSecrets"}, secretNamespace: crossplaneSystem},
+}
+
+var crossplanePackages = []string{"pkg.crossplane.io/Provider", "pkg.crossplane.io/Configuration", "pkg.crossplane.io/Function"}
+
+// starter is a kind that makes a controller start pods whose images it never names.
+type starter struct {
+	kinds []string
+	// images match the repositories that the controller is known to use.
+	images []string
+}
+
+var starters = []starter{
+	{[]string{"gateway.networking.k8s.io/GatewayClass"}, []string{"*envoy*", "*proxyv2", "*nginx*", "*gateway*"}},
+	{[]string{"install.istio.io/IstioOperator", "sailoperator.io/Istio*"}, []string{"*istio*"}},
+	{[]string{"kubevirt.io/KubeVirt"}, []string{"*/virt-api", "*/virt-handler", "*/virt-launcher"}},
+	{[]string{"operators.coreos.com/Subscription", "operator.knative.dev/*", "operator.cluster.x-k8s.io/*Provider"}, nil},
+}
+
+// podlessGateways are GatewayClass controllers that serve from their own pods, or from a cloud's load balancer.
+var podlessGateways = []string{
+	"io.cilium/*", "traefik.io/*", "konghq.com/kic-gateway-controller", "networking.gke.io/*", "*.k8s.aws/*", "*.azure.io/*",
+}
+
+// operandOf returns what is known of a kind. Each part of the user's rules comes before the table's.
+func operandOf(t objectType, rules []Rule) operand {
+	var found operand
+	if i := slices.IndexFunc(operands, func(o operand) bool { return t.in(o.kinds) }); i >= 0 {
+		found = operands[i]
+	}
+	for i, r := range slices.Backward(rules) {
+		if !r.describesKind() || !t.isCalled(r.Kinds) {
+			continue
+		}
+		if r.Image != "" {
+			found.image, found.field, found.rule = r.Image, r.Field, r.label(i)
+		}
+		if r.PullSecrets != "" {
+			found.pullSecrets, found.pullSecret = []string{r.PullSecrets}, ""
+		}
+	}
+	return found
+}

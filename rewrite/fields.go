@@ -1,0 +1,55 @@
+package rewrite
+
+import (
+	"maps"
+	"slices"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/manifests"
+)
+
+// patches holds one patch for each mapping, by its index.
+type patches map[int]*yamledit.Patch
+
+func (p patches) of(n manifests.Node) *yamledit.Patch {
+	if p[n.Index] == nil {
+		p[n.Index] = &yamledit.Patch{}
+	}
+	return p[n.Index]
+}
+
+// addFields gives an object its own patch, the images that it only implied, and the pull secret.
+func (t tree) addFields(object manifests.Object, own yamledit.Patch, o Options) error {
+	all := patches{object.Index: &own}
+	pulls := map[int]bool{}
+	for _, image := range object.Images {
+		if image.Pod < 0 || image.Pod > len(object.Pods) || image.Field != nil && len(image.Field.Path) == 0 {
+			return errMismatch
+		}
+		pulls[image.Pod] = true
+		switch name := o.Name(image.Ref); {
+		case image.Field == nil:
+		case image.Field.RepositoryOnly:
+			all.of(image.Field.Node).Set(name.Repository(), image.Field.Path...)
+		default:
+			all.of(image.Field.Node).Set(name.String(), image.Field.Path...)
+		}
+	}
+	for i, pod := range object.Pods {
+		switch {
+		case o.SecretName == "" || len(object.Images) == 0:
+		case pod.Single:
+			all.of(pod.Node).Set(o.SecretName, append(slices.Clone(pod.Field), "name")...)
+		case len(pod.Field) > 0:
+			all.of(pod.Node).AddName(o.SecretName, pod.Field...)
+		case pulls[i+1]:
+			all.of(pod.Node).AddName(o.SecretName, "imagePullSecrets")
+		}
+	}
+	for _, index := range slices.Sorted(maps.Keys(all)) {
+		if err := t.patch(manifests.Node{Index: index}, *all[index]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
