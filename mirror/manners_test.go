@@ -144,7 +144,8 @@ func TestNexusRefusesATagForAManifestThatItHasByDigest(t *testing.T) {
 	r := newRig(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if isManifest(request) && request.Method == http.MethodPut {
 			digest := oci.Digest(peekBody(request))
-			if _, again := byDigest.Load(digest); again {
+			_, again := byDigest.Load(digest)
+			if again || stored.Tagged("m/a:"+path.Base(request.URL.Path)) != "" {
 				refusals.Add(1)
 				tr.Fail(w, http.StatusBadRequest, "DENIED", "Repository does not allow updating assets: docker-hosted")
 				return
@@ -158,7 +159,8 @@ func TestNexusRefusesATagForAManifestThatItHasByDigest(t *testing.T) {
 	image := tr.Standard("a")
 	r.add("a:1", image)
 	sign(r, "a", image)
-	r.hasReferrers(r.copy(), 3)
+	r.upstream.Put("a", tr.Artifact("application/vnd.in-toto+json", "a second referrer of one subject", &image.Children[0]))
+	r.hasReferrers(r.copy(), 4)
 	r.whole()
 	if refusals.Load() > 0 {
 		t.Errorf("%d pushes were refused", refusals.Load())

@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -112,7 +113,9 @@ func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest
 }
 
 func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error {
-	err := inParallel(it.Image.Referrers, func(_ int, referrer lock.Referrer) error {
+	referrers := it.Image.Referrers
+	entries := make([]oci.Descriptor, len(referrers))
+	err := inParallel(referrers, func(i int, referrer lock.Referrer) error {
 		m, err := c.manifest(ctx, it, referrer.Manifest.Digest)
 		if err != nil {
 			return err
@@ -120,8 +123,20 @@ func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error
 		if referrer.Tag != "" {
 			return c.putTagged(ctx, it, repo.WithTag(referrer.Tag), m)
 		}
-		return c.putListed(ctx, it, repo, referrer, m)
+		entries[i] = m.AsReferrer()
+		return c.putByDigest(ctx, it, repo, m.Digest)
 	})
+	if err == nil {
+		bySubject := map[string][]oci.Descriptor{}
+		for i, referrer := range referrers {
+			if referrer.Tag == "" {
+				bySubject[referrer.Subject] = append(bySubject[referrer.Subject], entries[i])
+			}
+		}
+		err = inParallel(slices.Sorted(maps.Keys(bySubject)), func(_ int, subject string) error {
+			return c.list(ctx, repo.WithDigest(subject), bySubject[subject])
+		})
+	}
 	if err != nil {
 		return signaturesFailed(ctx, "copied", err)
 	}
@@ -152,19 +167,11 @@ func (c *copier) putTagged(ctx context.Context, it *item, name ref.Ref, m oci.Ma
 	return nil
 }
 
-// putListed writes an OCI referrer, and lists it where the mirror doesn't do so itself.
-func (c *copier) putListed(ctx context.Context, it *item, repo ref.Ref, referrer lock.Referrer, m oci.Manifest) error {
-	if err := c.putByDigest(ctx, it, repo, m.Digest); err != nil {
-		return err
-	}
-	subject := repo.WithDigest(referrer.Subject)
+func (c *copier) list(ctx context.Context, subject ref.Ref, referrers []oci.Descriptor) error {
 	listing, _ := c.listings.do(subject, func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
 	listing.Lock()
 	defer listing.Unlock()
-	if listed, err := c.target.Push.HasReferrer(ctx, repo, referrer); listed || err != nil {
-		return err
-	}
-	return c.target.Push.ListReferrer(ctx, subject, m.AsReferrer())
+	return c.target.Push.ListReferrers(ctx, subject, referrers)
 }
 
 // readBack gets each new name as a node will, and hashes the answer.

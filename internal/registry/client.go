@@ -102,11 +102,10 @@ func Fixed(login credential.Login) func(string) (credential.Login, error) {
 
 // host is what is known about one registry.
 type host struct {
-	name   string
-	base   *url.URL
-	pace   pace
-	gate   *gate
-	outage outage
+	name string
+	base *url.URL
+	pace pace
+	*sharedHost
 
 	// What the registry has turned out not to take.
 	noRanges, noReferrersAPI, noChunks, noDeleteScope atomic.Bool
@@ -141,7 +140,7 @@ func (c *Client) host(name string) *host {
 	if !ok {
 		h = &host{
 			name: name, base: &url.URL{Scheme: "https", Host: name},
-			tokens: map[string]*token{}, accepted: map[credential.Login]bool{}, gate: c.options.Link.gate(name),
+			tokens: map[string]*token{}, accepted: map[credential.Login]bool{}, sharedHost: c.options.Link.host(name),
 			readable: map[string]bool{}, pushing: map[string]bool{}, forbidsMissing: map[string]bool{},
 		}
 		if name == ref.DockerHub {

@@ -34,8 +34,10 @@ type Link struct {
 	buffers    chan []byte
 	limiter    *rate.Limiter
 
-	mu       sync.Mutex
-	gates    map[string]*gate
+	mu    sync.Mutex
+	hosts map[string]*sharedHost
+	// answered holds each address that has sent any answer.
+	answered map[string]bool
 	contacts map[string]Contact
 }
 
@@ -47,7 +49,7 @@ func NewLink(jobs int, bytesPerSecond int64) *Link {
 		streams: streams, requests: cmp.Or(jobs, defaultRequests),
 		rangeSize: min(maxRange, max(minRange, rangeMemory/int64(streams))),
 		slots:     semaphore.NewWeighted(int64(streams)), buffers: make(chan []byte, streams),
-		gates: map[string]*gate{}, contacts: map[string]Contact{},
+		hosts: map[string]*sharedHost{}, answered: map[string]bool{}, contacts: map[string]Contact{},
 	}
 	if jobs == 0 {
 		l.smallSlots = semaphore.NewWeighted(defaultRequests)
@@ -66,13 +68,31 @@ func (l *Link) Lane(size int64) *semaphore.Weighted {
 	return l.slots
 }
 
-func (l *Link) gate(host string) *gate {
+// sharedHost is what all of a run's clients know about one registry.
+type sharedHost struct {
+	gate   *gate
+	outage outage
+}
+
+func (l *Link) host(name string) *sharedHost {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.gates[host] == nil {
-		l.gates[host] = newGate(l.requests)
+	if l.hosts[name] == nil {
+		l.hosts[name] = &sharedHost{gate: newGate(l.requests)}
 	}
-	return l.gates[host]
+	return l.hosts[name]
+}
+
+func (l *Link) noteAnswered(address string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.answered[address] = true
+}
+
+func (l *Link) hasAnswered(address string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.answered[address]
 }
 
 // Acquire waits for a stream. Callers are served in order, and before any reading ahead.

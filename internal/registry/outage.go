@@ -25,17 +25,22 @@ type outage struct {
 }
 
 // outlast is called for work that has used up its tries. If the host has gone away as a whole, and
-// not only for this request, it waits a moment, and reports that the work should go on.
+// not only for this request, it reports that the work should go on.
 func (b *backoff) outlast(ctx context.Context, err error) bool {
 	c, away := b.client, &b.host.outage
 	if !away.served.Load() || away.outlasted.Load() {
 		return false
 	}
+	// Storage that was never reached hasn't gone away. A firewall is in the way.
+	if hop, ok := errors.AsType[*hopError](err); ok && !c.options.Link.hasAnswered(hop.host) {
+		return false
+	}
 	// A failure to connect may be the storage's or the token service's, which no ping would show.
 	if !cannotConnect(err) && c.answers(ctx, b.host) {
-		cameBack := b.waiting
-		b.waiting = false
-		return cameBack
+		// It may have come back only now, so a failure counts once it lies between two good pings.
+		again := !b.hostWasUp
+		b.hostWasUp = true
+		return again
 	}
 	if time.Since(b.firstFailure) > c.options.Timing.Outage {
 		away.outlasted.Store(true)
@@ -45,7 +50,7 @@ func (b *backoff) outlast(ctx context.Context, err error) bool {
 		c.options.Notice(fmt.Sprintf("%s has gone away (%s): waiting up to %s for it to come back",
 			b.host.blame(err), c.summarize(err), c.options.Timing.Outage))
 	}
-	b.waiting = true
+	b.hostWasUp = false
 	return true
 }
 

@@ -212,3 +212,29 @@ func TestLayerSurvivesAnOutageOfEitherSide(t *testing.T) {
 		})
 	}
 }
+
+func TestStorageBehindAFirewallIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		source := withSmallImage()
+		redirecting := inProcess{http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if tr.IsDownload(request) {
+				http.Redirect(w, request, "https://storage.test/blob", http.StatusTemporaryRedirect)
+				return
+			}
+			source.ServeHTTP(w, request)
+		})}
+		client, _ := noticing(before{redirecting, func(request *http.Request) error {
+			if request.URL.Host == "storage.test" {
+				return &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+			}
+			return nil
+		}})
+		began := time.Now()
+		_, _ = client.Resolve(t.Context(), smallImage)
+		_, err := client.Blob(t.Context(), smallImage, tr.Layer("a", 10).Blob)
+		if err == nil || !strings.Contains(err.Error(), "can't reach storage.test") || time.Since(began) > time.Minute {
+			t.Errorf("got %v after %s", err, time.Since(began))
+		}
+	})
+}

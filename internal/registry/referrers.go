@@ -99,13 +99,30 @@ func (c *Client) fallbackReferrers(ctx context.Context, subject ref.Ref) ([]oci.
 	return index.Fields().Manifests, err
 }
 
-// ListReferrer adds an entry to the fallback tag of subject, for a registry with no referrers API.
-func (c *Client) ListReferrer(ctx context.Context, subject ref.Ref, entry oci.Descriptor) error {
-	entries, err := c.fallbackReferrers(ctx, subject)
-	if err != nil || slices.ContainsFunc(entries, func(e oci.Descriptor) bool { return e.Digest == entry.Digest }) {
+// ListReferrers sees that a client finds these referrers of subject. Where the registry doesn't list
+// them itself, they go into the fallback tag, all in one write, since the tag may be immutable.
+func (c *Client) ListReferrers(ctx context.Context, subject ref.Ref, wanted []oci.Descriptor) error {
+	listed, err := c.Referrers(ctx, subject)
+	if err != nil && !errors.Is(err, ErrUnlisted) {
 		return err
 	}
-	return c.PutManifest(ctx, subject.WithTag(oci.FallbackTag(subject.Digest)), oci.NewIndex(append(entries, entry)))
+	if !slices.ContainsFunc(wanted, func(w oci.Descriptor) bool { return !slices.Contains(listed, w.Digest) }) {
+		return nil
+	}
+	entries, err := c.fallbackReferrers(ctx, subject)
+	if err != nil {
+		return err
+	}
+	before := len(entries)
+	for _, entry := range wanted {
+		if !slices.ContainsFunc(entries, func(e oci.Descriptor) bool { return e.Digest == entry.Digest }) {
+			entries = append(entries, entry)
+		}
+	}
+	if len(entries) == before {
+		return nil
+	}
+	return c.PutManifest(ctx, subject.WithTag(oci.FallbackTag(subject.Digest)), oci.NewIndex(entries))
 }
 
 // HasReferrer reports whether a client that looks for the referrer in repo will find it.

@@ -56,9 +56,9 @@ type backoff struct {
 	began     time.Time
 	failures  int
 	throttled time.Duration
-	// firstFailure is the first since the last progress, and waiting is set while the host is away.
+	// firstFailure is the first since the last progress, and hostWasUp is the answer to the last ping since then.
 	firstFailure time.Time
-	waiting      bool
+	hostWasUp    bool
 }
 
 func (c *Client) newBackoff(h *host) *backoff { return &backoff{client: c, host: h, began: time.Now()} }
@@ -75,7 +75,7 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 		return err
 	}
 	if b.failures == 0 || b.firstFailure.Before(b.began) {
-		b.firstFailure = time.Now()
+		b.firstFailure, b.hostWasUp = time.Now(), false
 	}
 	delay := b.client.options.Timing.Backoff << min(b.failures, 5)
 	delay = delay/2 + rand.N(delay)

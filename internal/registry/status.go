@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -30,8 +31,11 @@ func hasStatus(err error, statuses ...int) bool {
 	return answered && slices.Contains(statuses, e.status)
 }
 
-// overloaded reports whether the answer asks for fewer requests.
+// overloaded reports whether the host asks for fewer requests, or the way to it can't carry so many.
 func overloaded(err error) bool {
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() || errors.Is(err, errStalled) {
+		return true
+	}
 	e, answered := errors.AsType[*statusError](err)
 	return answered && (e.status == http.StatusTooManyRequests || e.status >= 500 && transient(e))
 }

@@ -39,6 +39,7 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, &hopError{request.URL.Host, err}
 	}
+	w.client.options.Link.noteAnswered(request.URL.Host)
 	response.Body = &watchedDownload{response.Body, ctx, cancel, t.timer, stall}
 	return response, nil
 }
