@@ -25,6 +25,9 @@ type Upstreams struct {
 	Caches map[string]ref.Root
 }
 
+// Locate returns the name that an image is read under.
+func (u Upstreams) Locate(name ref.Ref) ref.Ref { return u.locate(name) }
+
 func (u Upstreams) locate(name ref.Ref) ref.Ref {
 	for _, registry := range []string{name.Registry, upstream(name).Registry} {
 		if cache, ok := u.Caches[registry]; ok {

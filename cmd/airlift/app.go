@@ -30,7 +30,7 @@ func (c *call) rootCommand() *cli.Command {
 			"airlift verify --cluster",
 		Subcommands: []*cli.Command{
 			c.syncCommand(), c.nodeCommand(), c.verifyCommand(), c.imagesCommand(),
-			c.saveCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(), c.postRenderCommand(),
+			c.saveCommand(), c.inspectCommand(), c.loadCommand(), c.serveCommand(), c.rewriteCommand(), c.postRenderCommand(),
 			c.doctorCommand(), c.lockCommand(), c.secretsCommand(), c.pruneCommand(),
 			c.initCommand(), c.loginCommand(), c.logoutCommand(), c.versionCommand(), c.completionCommand(),
 		},
@@ -38,7 +38,7 @@ func (c *call) rootCommand() *cli.Command {
 	walkCommands(root, nil, func(_ []string, cmd *cli.Command) {
 		cmd.HideHelpCommand = true // A file may be called help.
 		cmd.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return c.usageError("%v", err) }
-		if cmd.Action != nil {
+		if cmd.Action != nil && findFlag(cmd, "format") == nil {
 			cmd.Flags = append(cmd.Flags, c.formatFlag())
 		}
 	})

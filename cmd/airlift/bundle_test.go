@@ -204,8 +204,8 @@ func TestDamagedOrForeignTar(t *testing.T) {
 		})
 	}
 	const load = "load --bundle bad.tar" + intoMirror
-	replacing("bundle.json", `"version": 1`, `"version": 2`)
-	w.run(2, load).err("bundle has format version 2")
+	replacing("bundle.json", `"version": 1`, `"version": 3`)
+	w.run(2, load).err("bundle has format version 3")
 	replacing("airlift.lock", `"version": 1`, `"version": 7`)
 	w.run(2, load).err("lock has format version 7")
 	replacing("app.yaml", "shop", "evil")

@@ -161,4 +161,3 @@ func TestHelm3RunsThePrintedCommand(t *testing.T) {
 	w.script(0, strings.Replace(command, " helm ", " "+helm3+" ", 1)).out("k8s/shop/web:1", "quay.io/shop/backup:1")
 	w.script(1, strings.Replace(command, " helm ", " "+helm3+" ", 1)+" --set image.tag=2").err("quay.io/shop/web:2", "isn't mirrored")
 }
-

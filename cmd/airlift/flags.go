@@ -18,13 +18,16 @@ import (
 var (
 	inputSettings = []string{
 		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "cri-socket", "calico", "calico-operator",
-		"image", "exclude", "strict", "namespace", "values", "set", "release-name", "api-versions", "follow-charts",
+		"image", "archive", "exclude", "strict", "namespace", "values", "set", "release-name", "api-versions", "follow-charts",
 	}
 	networkSettings = []string{"ca-file", "plain-http", "skip-tls-verify"}
 	mirrorSettings  = slices.Concat(networkSettings, []string{"client-cert", "client-key"})
 	clusterSettings = []string{"cluster", "kubeconfig", "context"}
 	probeSettings   = slices.Concat(clusterSettings, []string{"probe-namespace", "node-selector", "probe-nodes", "probe-timeout", "skip-other-architectures"})
 )
+
+// neverEmpty lists the settings that an unset shell variable mustn't turn off.
+var neverEmpty = []string{"out", "lock", "sign-key", "verify-key"}
 
 // dirFlag is for the commands that work from an output folder. They also take the "lock" setting.
 func dirFlag() cli.Flag {
@@ -95,7 +98,7 @@ func (c *call) settingFlag(s config.Setting) cli.Flag {
 	}
 	return &cli.StringFlag{Name: name, Aliases: aliases, Usage: s.Usage, Category: s.Heading,
 		Action: func(parsed *cli.Context, value string) error {
-			if value == "" && (name == "out" || name == "lock") {
+			if value == "" && slices.Contains(neverEmpty, name) {
 				return notEmpty(name)(parsed, value)
 			}
 			return s.Apply(&c.config, value)

@@ -21,7 +21,7 @@ func (c *call) imagesCommand() *cli.Command {
 		UsageText: "airlift images --kubernetes-version v1.34.3 calico.yaml\n" +
 			"airlift images --why ./manifests\n" +
 			"airlift images --bundle site.tar",
-		Flags: append(c.settings(inputSettings, []string{"bundle", "source-mirror"}, networkSettings),
+		Flags: append(c.settings(inputSettings, []string{"bundle", "verify-key", "source-mirror"}, networkSettings),
 			&cli.BoolFlag{Name: "why", Usage: "add each use's file, line, object and rule"},
 		),
 		Before: c.readConfigToAsk,
@@ -50,9 +50,12 @@ func runImages(ctx context.Context, c *call) error {
 func imagesInventory(ctx context.Context, c *call) (*inventory.Inventory, error) {
 	// A bundle that only airlift.yaml names is where `save` will write.
 	if !c.cli.IsSet("bundle") && (c.config.HasInputs() || c.config.Bundle == "") {
+		if c.cli.IsSet("verify-key") {
+			return nil, c.usageError("--verify-key checks a bundle, and none is named with --bundle")
+		}
 		return c.gather(ctx)
 	}
-	if slices.ContainsFunc([]string{"file", "image", "kubernetes-version", "calico"}, c.cli.IsSet) {
+	if slices.ContainsFunc([]string{"file", "image", "archive", "kubernetes-version", "calico"}, c.cli.IsSet) {
 		return nil, c.usageError("--bundle lists a bundle, and takes no other inputs")
 	}
 	run, err := c.newRun()

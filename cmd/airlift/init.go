@@ -22,7 +22,7 @@ func (c *call) initCommand() *cli.Command {
 		Category:  setupCommands,
 		Usage:     "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
 		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
-		Flags: append(c.settingFlags(inputSettings, syncSettings, sourceSettings, []string{"bundle", "split", "since"}),
+		Flags: append(c.settingFlags(inputSettings, syncSettings, sourceSettings, bundleSettings, []string{"verify-key"}),
 			&cli.StringFlag{Name: "config", Usage: "write `FILE`, or with - print it (default: airlift.yaml)"},
 			&cli.BoolFlag{Name: "force", Usage: "replace the file if it exists"},
 			&cli.BoolFlag{Name: "schema", Usage: "print the file's JSON Schema instead"},
@@ -70,7 +70,7 @@ func runInit(_ context.Context, c *call) error {
 
 // dropURLCredentials keeps logins and tokens out of airlift.yaml, which is meant for git.
 func (c *call) dropURLCredentials() {
-	for _, addresses := range [][]string{c.config.Inputs, c.config.Values} {
+	for _, addresses := range [][]string{c.config.Inputs, c.config.Values, c.config.Carry} {
 		for i, address := range addresses {
 			addresses[i] = redact.StorableURL(address)
 			if addresses[i] != address {

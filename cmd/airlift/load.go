@@ -13,7 +13,7 @@ func (c *call) loadCommand() *cli.Command {
 		Usage:       "copy a bundle's images to the mirror, and write the output folder",
 		Description: "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
 		UsageText:   "airlift load --bundle site.tar --to repo:10000/k8s",
-		Flags:       append(c.settings([]string{"bundle", "no-signatures", "on-tag-moved", "strict"}, syncSettings), checkFlag()),
+		Flags:       append(c.settings([]string{"bundle", "verify-key", "no-signatures", "on-tag-moved", "strict"}, syncSettings), checkFlag()),
 		Before:      c.readConfig,
 		Action:      c.action(runLoad),
 	}
@@ -32,5 +32,8 @@ func runLoad(ctx context.Context, c *call) error {
 	defer b.Close()
 	c.preflight(inv)
 	outcome, err := run.Load(ctx, b, inv, c.cli.Bool("check"))
+	if err == nil && outcome.Output != nil {
+		c.printCarried(b.Lock.Files)
+	}
 	return c.endSync(ctx, outcome, err)
 }

@@ -13,7 +13,7 @@ import (
 func (c *call) lockCommand() *cli.Command {
 	settings := []string{
 		"to", "pull-from", "layout", "out", "lock", "pin", "secret-name", "no-pull-secret", "summary", "jobs",
-		"source-mirror", "platform", "on-tag-moved", "no-signatures", "refresh-signatures",
+		"source-mirror", "platform", "on-tag-moved", "no-signatures", "refresh-signatures", "carry", "carry-kubernetes",
 	}
 	return &cli.Command{
 		Name:      "lock",

@@ -7,9 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
-	"github.com/airlift/airlift/internal/text/shell"
-	"github.com/airlift/airlift/internal/text/units"
 )
+
+var bundleSettings = []string{"bundle", "split", "since", "carry", "carry-kubernetes", "sign-key"}
 
 func (c *call) saveCommand() *cli.Command {
 	return &cli.Command{
@@ -19,10 +19,12 @@ func (c *call) saveCommand() *cli.Command {
 		Usage:     "pack the images and the manifests into a bundle, for an air-gapped site",
 		Description: "A bundle is an OCI layout in a tar, or in a folder if the path is one or ends in a slash. " +
 			"It holds no login. An interrupted save resumes. " +
-			"Its lock is also written beside it, as BUNDLE.lock, for a later --since.",
+			"Its lock is also written beside it, as BUNDLE.lock, for a later --since. " +
+			"A signing key's password comes from AIRLIFT_KEY_PASSWORD, COSIGN_PASSWORD or a prompt.",
 		UsageText: "airlift save --kubernetes-version v1.34.3 calico.yaml --bundle site.tar --split 4GB\n" +
+			"airlift save --kubernetes-version v1.34.3 --carry-kubernetes --carry /usr/bin/airlift --sign-key site.key --bundle site.tar\n" +
 			"airlift save --kubernetes-version v1.34.4 calico.yaml --bundle update.tar --since site.tar.lock",
-		Flags: c.settings([]string{"bundle", "split", "since", "lock", "temp-dir"},
+		Flags: c.settings(bundleSettings, []string{"lock", "temp-dir"},
 			inputSettings, sourceSettings, copySettings, networkSettings),
 		Before: c.readConfig,
 		Action: c.action(runSave),
@@ -34,7 +36,12 @@ func runSave(ctx context.Context, c *call) error {
 		c.config.Lock = pipeline.BundleLock(c.config.Bundle)
 	}
 	options := c.options()
-	options.ForAnyMirror = true
+	options.ForAnyMirror, options.Airlift = true, thisBuild().Version
+	var err error
+	options.SignKey, err = c.readSignKey(ctx)
+	if err != nil {
+		return err
+	}
 	run, err := pipeline.New(options)
 	if err == nil {
 		err = errors.Join(run.RequireBundle(), c.checkSummary())
@@ -55,16 +62,6 @@ func runSave(ctx context.Context, c *call) error {
 	if err != nil {
 		return c.summarize(outcome, err)
 	}
-	report(c, "bundle", struct {
-		Files []string `json:"files"`
-		Size  int64    `json:"size"`
-		Lock  string   `json:"lock"`
-	}{saved.Files, saved.Size, outcome.LockFile})
-	c.say("Saved %s (%s). Carry across, with airlift itself:", units.Count(len(inv.Images), "image"), units.Size(saved.Size))
-	for _, file := range saved.Files {
-		c.say("  %s", file)
-	}
-	c.say("Keep %s here, for a later --since.\n\nNext:\n  # On the far side, with your registry's name:\n  airlift load --bundle %s --to REGISTRY",
-		outcome.LockFile, shell.Path(c.config.Bundle))
+	c.printSaved(saved, len(inv.Images), outcome.LockFile, options.SignKey)
 	return c.summarize(outcome, nil)
 }

@@ -13,19 +13,31 @@ func (c *call) serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "serve",
 		Category: airGapCommands,
-		Usage:    "be a read-only registry for a bundle, where the site has none",
+		Usage:    "be a read-only registry for a bundle and its updates, where the site has none",
 		Description: "With --to, the name that nodes reach it by, it also writes the output folder. " +
 			"It generates a certificate unless one is given, and keeps it for the next start. " +
 			"If AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD are set, it requires that login, and keeps it too. " +
 			"Name its own host with --plain-http to serve without TLS. Ctrl-C stops it.",
-		UsageText: "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000",
-		Flags:     c.settings([]string{"bundle", "listen", "tls-cert", "tls-key"}, namingSettings, networkSettings),
-		Before:    c.readConfig,
-		Action:    c.action(runServe),
+		UsageText: "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000\n" +
+			"airlift serve --bundle site.tar --bundle update.tar --verify-key site.pub --listen :5000 --to bastion.example:5000",
+		Flags: append([]cli.Flag{servedBundlesFlag()},
+			c.settings([]string{"verify-key", "listen", "log-requests", "tls-cert", "tls-key"}, namingSettings, networkSettings)...),
+		Before: c.readConfig,
+		Action: c.action(runServe),
+	}
+}
+
+func servedBundlesFlag() cli.Flag {
+	return &cli.StringSliceFlag{
+		Name: "bundle", KeepSpace: true,
+		Usage: "serve the bundle at `PATH`; repeat it for each update, the oldest first",
 	}
 }
 
 func runServe(ctx context.Context, c *call) error {
+	if paths := c.cli.StringSlice("bundle"); len(paths) > 0 {
+		c.config.Bundle, c.config.Updates = paths[0], paths[1:]
+	}
 	if c.config.Listen == "" {
 		return c.usageError("no address is named: pass --listen, such as --listen :5000")
 	}
@@ -34,12 +46,12 @@ func runServe(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	b, inv, err := run.OpenBundle(ctx)
+	bundles, err := run.OpenBundles(ctx)
 	if err != nil {
 		return err
 	}
-	defer b.Close()
-	server, err := run.Serve(ctx, b, inv)
+	defer bundles.Close()
+	server, err := run.Serve(ctx, bundles)
 	if err != nil {
 		return err
 	}
@@ -49,6 +61,7 @@ func runServe(ctx context.Context, c *call) error {
 		report(c, "caFile", server.CAFile)
 		c.say("Its CA is in %s.", server.CAFile)
 	}
+	c.printCarried(bundles.Files())
 	if server.Output != nil {
 		c.printFolder(&server.Outcome)
 		c.printNext(&server.Outcome, steps.Done{Mirror: true})
@@ -63,8 +76,12 @@ func runServe(ctx context.Context, c *call) error {
 	} else {
 		ready("It requires the login of %s.", server.User)
 	}
-	ready("Serving %s on %s until Ctrl-C.", units.Count(len(b.Lock.Images), "image"), server.URL)
+	ready("Serving %s on %s until Ctrl-C.", units.Count(bundles.CountImages(), "image"), server.URL)
 	stop := context.AfterFunc(ctx, func() { c.note("Waiting for the pulls in flight. Press Ctrl-C again to cut them off.") })
 	defer stop()
-	return server.Run(ctx)
+	var log func(string)
+	if c.config.LogRequests {
+		log = func(line string) { c.note("%s", line) }
+	}
+	return server.Run(ctx, log)
 }

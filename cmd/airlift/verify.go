@@ -11,7 +11,6 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/units"
-	"github.com/airlift/airlift/mirror/bundle"
 )
 
 func (c *call) verifyCommand() *cli.Command {
@@ -22,7 +21,7 @@ func (c *call) verifyCommand() *cli.Command {
 			"With --cluster, kubelet on each node then pulls each image as its workload will, without running it. " +
 			"With --bundle, it hashes a bundle and needs no registry.",
 		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
-		Flags: append(c.settings([]string{"lock"}, probeSettings, mirrorSettings),
+		Flags: append(c.settings([]string{"lock", "verify-key"}, probeSettings, mirrorSettings),
 			dirFlag(),
 			&cli.StringSliceFlag{Name: "bundle", Usage: "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"},
 			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
@@ -43,6 +42,9 @@ func runVerify(ctx context.Context, c *call) error {
 			return c.usageError("--bundle and --cluster are separate checks")
 		}
 		return verifyBundles(ctx, c, c.cli.StringSlice("bundle"))
+	}
+	if c.cli.IsSet("verify-key") {
+		return c.usageError("--verify-key checks a bundle, and none is named with --bundle")
 	}
 	out, err := c.openOutput()
 	if err == nil && c.config.Cluster {
@@ -105,7 +107,7 @@ func verifyBundles(ctx context.Context, c *call, paths []string) error {
 }
 
 func verifyBundle(ctx context.Context, c *call, path string) ([]lock.Image, error) {
-	b, err := bundle.Open(ctx, path)
+	b, err := c.options().OpenVerified(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +119,9 @@ func verifyBundle(ctx context.Context, c *call, path string) ([]lock.Image, erro
 		return nil, err
 	}
 	c.say("%s: %s whole (each manifest and blob hashed).", path, units.Count(len(b.Lock.Images), "image"))
+	if len(b.Lock.Files) > 0 {
+		c.say("It lists %s, and each that it holds is whole.", units.Count(len(b.Lock.Files), "file"))
+	}
 	if b.Needs != "" {
 		report(c, "needs", b.Needs)
 		c.say("It is an update: it leaves out %s, and needs %s to be loaded first.", units.Count(len(b.Omitted), "blob"), b.Needs)

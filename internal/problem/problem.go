@@ -24,6 +24,7 @@ const (
 	Unsupported   Cause = "unsupported"
 	Damaged       Cause = "damaged"
 	TagMoved      Cause = "tag-moved"
+	Unsigned      Cause = "unsigned"
 	Other         Cause = "other"
 )
 

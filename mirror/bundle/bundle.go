@@ -13,6 +13,7 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/internal/trust"
 )
 
 const maxText = 512 << 20
@@ -25,21 +26,33 @@ type Bundle struct {
 	Needs string
 	// Omitted lists, by digest, the earlier images that hold each blob that was left out.
 	Omitted map[string][]ref.Ref
+	// Airlift is the version of the program that saved it. The first release didn't record it.
+	Airlift string
+	// Key is the fingerprint of the key that the bundle says it is signed with, or "". Verified is set
+	// if OpenSigned has shown that to be so.
+	Key      string
+	Verified bool
 
-	store     store
-	manifests map[string]lock.Descriptor
+	store store
+	// sums lists the checksums of the entries that aren't blobs.
+	sums         map[string]string
+	omittedFiles []string
+	manifests    map[string]lock.Descriptor
 	// broken says, by image, why its manifests couldn't all be read.
 	broken map[ref.Ref]error
 }
 
 // Open reads a bundle's table of contents, lock and inputs, in place.
-func Open(ctx context.Context, path string) (*Bundle, error) {
+func Open(ctx context.Context, path string) (*Bundle, error) { return open(ctx, path, nil) }
+
+// open also checks the signature of the list of checksums, unless key is nil.
+func open(ctx context.Context, path string, key *trust.PublicKey) (*Bundle, error) {
 	s, err := openStore(ctx, path)
 	if err != nil {
 		return nil, err
 	}
 	b := &Bundle{store: s, Omitted: map[string][]ref.Ref{}, manifests: map[string]lock.Descriptor{}}
-	if err := b.readTexts(path); err != nil {
+	if err := b.readTexts(path, key); err != nil {
 		defer s.Close()
 		return nil, blame(ctx, s, err)
 	}
@@ -92,8 +105,8 @@ func (b *Bundle) altered(name string) *problem.Error {
 	return damaged(b.store.where(name), "the bundle is altered: %s doesn't match its digest", name)
 }
 
-func (b *Bundle) readTexts(path string) error {
-	data, err := b.read(headerFile, maxText)
+func (b *Bundle) readTexts(path string, key *trust.PublicKey) error {
+	headerData, err := b.read(headerFile, maxText)
 	if errors.Is(err, fs.ErrNotExist) {
 		return notABundle(path)
 	}
@@ -104,39 +117,46 @@ func (b *Bundle) readTexts(path string) error {
 	var stamp struct {
 		Version int `json:"version"`
 	}
-	_ = json.Unmarshal(data, &stamp)
-	if stamp.Version > version {
-		return problem.BadInput("the bundle has format version %d, and this airlift reads up to %d", stamp.Version, version).
+	_ = json.Unmarshal(headerData, &stamp)
+	if stamp.Version > newestVersion {
+		return problem.BadInput("the bundle has format version %d, and this airlift reads up to %d", stamp.Version, newestVersion).
 			At(path).Next("Use the airlift that saved it, or a newer one.")
 	}
 	var head header
-	if json.Unmarshal(data, &head) != nil || head.Version < 1 {
+	if json.Unmarshal(headerData, &head) != nil || head.Version < 1 {
 		return b.altered(headerFile)
 	}
-	if head.Since != nil && len(head.Since.Omitted) > 0 {
-		b.Needs = head.Since.Name
+	b.Airlift, b.Key = head.Airlift, head.Key
+	if head.Since != nil && len(head.Since.Omitted)+len(head.Since.Files) > 0 {
+		b.Needs, b.omittedFiles = head.Since.Name, head.Since.Files
 		for _, blob := range head.Since.Omitted {
 			b.Omitted[blob.Digest] = blob.Images
 		}
 	}
-	data, err = b.read(lock.Name, maxText)
+	if err := b.readSums(path, key); err != nil {
+		return err
+	}
+	lockData, err := b.read(lock.Name, maxText)
 	if err != nil {
 		return err
 	}
 	var lockErr error
-	b.Lock, lockErr = lock.Parse(data, path+": "+lock.Name)
+	b.Lock, lockErr = lock.Parse(lockData, path+": "+lock.Name)
 	if errors.Is(lockErr, lock.ErrNewer) {
 		return lockErr
 	}
-	if err := b.readListed(); err != nil {
+	// What was parsed is what gets hashed: a second read of a shared disk could give other bytes.
+	if err := b.readListed(map[string][]byte{headerFile: headerData, lock.Name: lockData}); err != nil {
 		return err
 	}
 	return lockErr
 }
 
-// readListed checks every file that isn't a blob, and keeps the inputs.
-func (b *Bundle) readListed() error {
+func (b *Bundle) readSums(path string, key *trust.PublicKey) error {
 	data, err := b.read(sumsFile, maxText)
+	if err == nil && key != nil {
+		err = b.checkSignature(path, data, key)
+	}
 	if err != nil {
 		return err
 	}
@@ -144,12 +164,24 @@ func (b *Bundle) readListed() error {
 	if !ok || sums[lock.Name] == "" || sums[headerFile] == "" || sums[descriptionFile] == "" {
 		return b.altered(sumsFile)
 	}
+	b.sums = sums
+	return nil
+}
+
+// readListed checks every entry that is neither a blob nor a carried file, and keeps the inputs.
+func (b *Bundle) readListed(alreadyRead map[string][]byte) (err error) {
 	b.Inputs.Files = map[string][]byte{}
-	for name, sum := range sums {
+	for name, sum := range b.sums {
 		if !filepath.IsLocal(name) || !fs.ValidPath(name) {
 			return damaged(b.store.where(sumsFile), "the bundle lists %q, which leads outside it", name)
 		}
-		data, err := b.read(name, maxText)
+		if strings.HasPrefix(name, filesFolder) { // It may be large, and is checked against the lock as it is read.
+			continue
+		}
+		data, isRead := alreadyRead[name]
+		if !isRead {
+			data, err = b.read(name, maxText)
+		}
 		if err != nil {
 			return err
 		}

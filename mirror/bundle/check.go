@@ -45,13 +45,29 @@ func (b *Bundle) walk(ctx context.Context, content *lock.Content) error {
 	return nil
 }
 
-// CheckParts compares a split bundle's parts with their checksums, and names each that differs.
-func (b *Bundle) CheckParts(ctx context.Context) error { return b.store.check(ctx) }
+// CheckManifests returns a failure for each image whose manifests aren't whole. It reads nothing more.
+func (b *Bundle) CheckManifests() error {
+	var errs []error
+	for _, image := range b.Lock.Images {
+		if err := b.broken[image.Source]; err != nil {
+			errs = append(errs, problem.From(err).About(image.Source.String()))
+		}
+	}
+	return errors.Join(errs...)
+}
 
-// Check hashes everything, and returns a failure for each image that isn't whole. Blobs that an
-// update leaves out don't count.
+// CheckParts compares a split bundle's parts with their checksums, and names each that differs.
+func (b *Bundle) CheckParts(ctx context.Context) error {
+	if b.Verified { // OpenSigned has hashed them.
+		return nil
+	}
+	return b.store.check(ctx)
+}
+
+// Check hashes everything, and returns a failure for each image or file that isn't whole. What an
+// update leaves out doesn't count.
 func (b *Bundle) Check(ctx context.Context) error {
-	if err := b.CheckParts(ctx); err != nil {
+	if err := b.CheckParts(ctx); err != nil || b.Verified {
 		return err
 	}
 	checked := map[string]error{}
@@ -87,5 +103,6 @@ func (b *Bundle) Check(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	errs = append(errs, b.checkFiles(ctx)...)
+	return cmp.Or(ctx.Err(), errors.Join(errs...))
 }

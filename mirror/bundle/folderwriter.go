@@ -40,7 +40,11 @@ func (f *folderWriter) begin(entries []entry) error {
 }
 
 func (f *folderWriter) stored(e entry) io.ReadCloser {
-	if info, err := os.Stat(f.partial(e.name)); err != nil || info.Size() != e.size() {
+	info, err := os.Stat(f.partial(e.name))
+	if err != nil || info.Size() != e.size() {
+		return nil
+	}
+	if executable := info.Mode()&0o100 != 0; e.isCarried() && executable != e.executable {
 		return nil
 	}
 	file, err := os.Open(f.partial(e.name))
@@ -52,7 +56,7 @@ func (f *folderWriter) stored(e entry) io.ReadCloser {
 
 func (f *folderWriter) put(e entry, content io.Reader) error {
 	_ = os.Remove(f.partial(e.name)) // It may be a link to the earlier bundle's file.
-	file, err := os.OpenFile(f.partial(e.name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(f.partial(e.name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.mode())
 	if err != nil {
 		return err
 	}
@@ -63,23 +67,58 @@ func (f *folderWriter) put(e entry, content io.Reader) error {
 	return cmp.Or(err, file.Close())
 }
 
-func (f *folderWriter) commit(context.Context) ([]string, error) {
-	files := []string{f.path}
+func (f *folderWriter) commit(ctx context.Context, entries []entry) (Saved, error) {
+	saved := Saved{Files: []string{f.path}}
+	sums := map[string]string{}
+	for _, e := range entries {
+		sum, err := f.sum(ctx, e)
+		if err != nil {
+			return Saved{}, err
+		}
+		sums[filepath.Base(f.path)+"/"+e.name] = sum
+		saved.Size += e.size()
+	}
+	list := formatSums(sums)
+	var err error
+	saved.SumsFile, err = publishWithSums(f.path, list, f.publish)
+	if saved.SumsFile != "" {
+		saved.Sum, saved.SumOf = hexSum(list), saved.SumsFile
+	}
+	return saved, err
+}
+
+// sum reads only a blob whose digest is of another kind than SHA-256.
+func (f *folderWriter) sum(ctx context.Context, e entry) (string, error) {
+	if e.blob.Digest == "" {
+		return hexSum(e.data), nil
+	}
+	if sum, known := hexOf(e.blob.Digest); known {
+		return sum, nil
+	}
+	file, err := os.Open(f.partial(e.name))
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return part{File: file, size: e.size()}.sum(ctx)
+}
+
+func (f *folderWriter) publish() error {
 	if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
-		return files, os.Rename(f.partial(""), f.path)
+		return os.Rename(f.partial(""), f.path)
 	}
 	if atomicfile.ExchangeDir(f.path, f.partial("")) == nil {
-		return files, nil
+		return nil
 	}
 	old := f.path + partialSuffix + "-old"
 	if err := os.Rename(f.path, old); err != nil {
-		return nil, err
+		return err
 	}
 	if err := os.Rename(f.partial(""), f.path); err != nil {
 		_ = os.Rename(old, f.path)
-		return nil, err
+		return err
 	}
-	return files, os.RemoveAll(old)
+	return os.RemoveAll(old)
 }
 
 func (f *folderWriter) Close() error { return nil }

@@ -13,12 +13,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
 )
 
-const version = 1
+// A bundle has the oldest version that describes it, so that an older airlift opens all that it can
+// load rightly, and refuses the rest.
+const (
+	firstVersion = 1
+	// filesVersion is that of a bundle whose lock has carried files.
+	filesVersion  = 2
+	newestVersion = filesVersion
+)
 
 const (
 	layoutFile      = "oci-layout"
@@ -27,20 +35,27 @@ const (
 	descriptionFile = "airlift/inputs.json"
 	inputsFolder    = "airlift/inputs/"
 	sumsFile        = "airlift/SHA256SUMS"
+	signatureFile   = sumsFile + ".sig"
+	filesFolder     = layout.FilesDir + "/"
 
 	partialSuffix = ".partial"
 	sumsSuffix    = ".sha256"
 )
 
 type header struct {
-	Version int   `json:"version"`
-	Since   *base `json:"since,omitempty"`
+	Version int `json:"version"`
+	// Airlift is the version of the program that saved it, and Key the fingerprint of the key that signed it.
+	Airlift string `json:"airlift,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Since   *base  `json:"since,omitempty"`
 }
 
 // base is the earlier bundle that an update builds on.
 type base struct {
 	Name    string    `json:"name"`
 	Omitted []omitted `json:"omitted"`
+	// Files are the paths of the carried files that were left out.
+	Files []string `json:"files,omitempty"`
 }
 
 // omitted is a blob that was left out, and the earlier images that hold it.
@@ -86,14 +101,12 @@ func parseSums(data []byte) (map[string]string, bool) {
 	return sums, len(sums) > 0
 }
 
-// index names each image by its full reference, and each cosign tag within its repository.
+// index names each image by its full reference. A signature gets no name that containerd knows, since
+// `ctr images import` would try to unpack it as an image.
 func index(images []lock.Image) []byte {
 	var entries []oci.Descriptor
-	add := func(m lock.Descriptor, name string) {
-		entry := oci.Descriptor{MediaType: m.MediaType, Digest: m.Digest, Size: m.Size}
-		if name != "" {
-			entry.Annotations = map[string]string{"org.opencontainers.image.ref.name": name, "io.containerd.image.name": name}
-		}
+	add := func(m lock.Descriptor, annotations map[string]string) {
+		entry := oci.Descriptor{MediaType: m.MediaType, Digest: m.Digest, Size: m.Size, Annotations: annotations}
 		if !slices.ContainsFunc(entries, func(e oci.Descriptor) bool {
 			return e.Digest == m.Digest && maps.Equal(e.Annotations, entry.Annotations)
 		}) {
@@ -101,12 +114,13 @@ func index(images []lock.Image) []byte {
 		}
 	}
 	for _, image := range images {
-		add(image.Manifest, image.Source.String())
+		name := image.Source.String()
+		add(image.Manifest, map[string]string{"org.opencontainers.image.ref.name": name, "io.containerd.image.name": name})
 		for _, referrer := range image.Referrers {
 			if referrer.Tag == "" {
-				add(referrer.Manifest, "")
+				add(referrer.Manifest, nil)
 			} else {
-				add(referrer.Manifest, image.Source.WithTag(referrer.Tag).String())
+				add(referrer.Manifest, map[string]string{"io.github.airlift.cosign-tag": image.Source.WithTag(referrer.Tag).String()})
 			}
 		}
 	}

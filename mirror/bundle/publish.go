@@ -47,9 +47,6 @@ func publishWhole(path string) error {
 	if err := os.Rename(path+partialSuffix, path); err != nil {
 		return err
 	}
-	if listsParts(path + sumsSuffix) {
-		_ = os.Remove(path + sumsSuffix)
-	}
 	if startsBundle(partPath(path, 1)) {
 		removeOthers(path, 0)
 	}

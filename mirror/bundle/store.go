@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,6 +19,8 @@ type store interface {
 	open(name string) (io.ReadSeekCloser, error)
 	// where names the files on disk that hold an entry.
 	where(name string) string
+	// names lists all but the folders.
+	names() ([]string, error)
 	// check compares the files on disk with their checksums, if there are any.
 	check(ctx context.Context) error
 	io.Closer
@@ -34,6 +37,9 @@ func exists(file string) bool {
 	return err == nil
 }
 
+// IsFolder reports whether path is a bundle in the form of a folder.
+func IsFolder(path string) bool { return exists(filepath.Join(path, headerFile)) }
+
 func openStore(ctx context.Context, name string) (store, error) {
 	if info, err := os.Stat(name); err == nil && info.IsDir() {
 		root, err := os.OpenRoot(name)
@@ -42,7 +48,7 @@ func openStore(ctx context.Context, name string) (store, error) {
 	// Any part, or the checksum file, stands for the whole.
 	t := &tarStore{path: name, whole: exists(name) && !exists(pendingSums(name))}
 	if stem := partSuffix.ReplaceAllString(name, ""); t.whole && stem != name && (exists(partPath(stem, 1)) || exists(stem+sumsSuffix)) {
-		t.path, t.whole = stem, false
+		t.path, t.whole = stem, name == stem+sumsSuffix && exists(stem) && listsWhole(stem)
 	}
 	err := t.openParts()
 	if err == nil && t.whole {
@@ -79,6 +85,16 @@ func (f folderStore) open(name string) (io.ReadSeekCloser, error) {
 		return nil, errors.New("it is not a plain file")
 	}
 	return f.Open(name)
+}
+
+func (f folderStore) names() (names []string, err error) {
+	err = fs.WalkDir(f.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	})
+	return names, err
 }
 
 func (f folderStore) where(name string) string    { return filepath.Join(f.Name(), name) }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/airlift/airlift/internal/problem"
@@ -24,6 +25,8 @@ type tarStore struct {
 	parts
 	sums    map[string]string
 	entries map[string]extent
+	// files has a name for each entry that isn't a folder, so twice if the tar does.
+	files []string
 }
 
 type extent struct{ offset, size int64 }
@@ -38,7 +41,8 @@ func (t *tarStore) partNames() ([]string, error) {
 		sumsFile, partFile = pendingSums(t.path), pendingPart
 	}
 	data, err := os.ReadFile(sumsFile)
-	if err != nil { // The tar's own end says which parts count.
+	// The checksum of an unsplit bundle says nothing about parts that were cut from it by hand.
+	if err != nil || sumsFile == t.path+sumsSuffix && listsWhole(t.path) { // The tar's own end says which parts count.
 		for exists(partPath(t.path, len(names)+1)) {
 			names = append(names, partPath(t.path, len(names)+1))
 		}
@@ -139,6 +143,9 @@ func (t *tarStore) scan() error {
 			return damaged(t.fileAt(end), "the bundle holds %q, which is a link or leads outside it", header.Name)
 		}
 		t.entries[name] = extent{offset, header.Size}
+		if header.Typeflag == tar.TypeReg {
+			t.files = append(t.files, name)
+		}
 		end = offset + header.Size + padding(header.Size)
 	}
 }
@@ -174,6 +181,8 @@ func (t *tarStore) open(name string) (io.ReadSeekCloser, error) {
 	}
 	return section{io.NewSectionReader(t.parts, e.offset, e.size)}, nil
 }
+
+func (t *tarStore) names() ([]string, error) { return slices.Clone(t.files), nil }
 
 func (t *tarStore) where(name string) string {
 	e, ok := t.entries[name]

@@ -46,7 +46,8 @@ func (t *tarWriter) begin(entries []entry) error {
 	var size int64
 	for _, e := range entries {
 		var header bytes.Buffer
-		if err := tar.NewWriter(&header).WriteHeader(&tar.Header{Name: e.name, Size: e.size(), Mode: 0o644, ModTime: time.Unix(0, 0)}); err != nil {
+		fields := &tar.Header{Name: e.name, Size: e.size(), Mode: int64(e.mode()), ModTime: time.Unix(0, 0)}
+		if err := tar.NewWriter(&header).WriteHeader(fields); err != nil {
 			return err
 		}
 		t.slots[e.name] = slot{size, header.Bytes()}
@@ -105,30 +106,41 @@ func (t *tarWriter) put(e entry, content io.Reader) error {
 	return err
 }
 
-func (t *tarWriter) commit(ctx context.Context) ([]string, error) {
+func (t *tarWriter) commit(ctx context.Context, _ []entry) (Saved, error) {
 	if _, err := t.parts.WriteAt(make([]byte, 2*block), t.parts.size()-2*block); err != nil {
-		return nil, err
+		return Saved{}, err
 	}
 	sums := map[string]string{}
 	for i, p := range t.parts {
+		name := t.path
+		if t.split > 0 {
+			name = partPath(t.path, i+1)
+		}
 		err := p.Sync()
-		if t.split > 0 && err == nil {
-			sums[filepath.Base(partPath(t.path, i+1))], err = p.sum(ctx)
+		if err == nil {
+			sums[filepath.Base(name)], err = p.sum(ctx)
 		}
 		if err != nil {
-			return nil, err
+			return Saved{}, err
 		}
 	}
 	if err := t.parts.Close(); err != nil {
-		return nil, err
+		return Saved{}, err
 	}
+	list := formatSums(sums)
+	saved := Saved{Size: t.parts.size()}
+	var err error
 	if t.split == 0 {
-		return []string{t.path}, publishWhole(t.path)
+		saved.Files, saved.Sum, saved.SumOf = []string{t.path}, sums[filepath.Base(t.path)], t.path
+		saved.SumsFile, err = publishWithSums(t.path, list, func() error { return publishWhole(t.path) })
+		return saved, err
 	}
-	if err := atomicfile.Write(pendingSums(t.path), formatSums(sums), 0o644); err != nil {
-		return nil, err
+	if err := atomicfile.Write(pendingSums(t.path), list, 0o644); err != nil {
+		return Saved{}, err
 	}
-	return publishParts(t.path)
+	saved.Sum, saved.SumOf, saved.SumsFile = hexSum(list), t.path+sumsSuffix, t.path+sumsSuffix
+	saved.Files, err = publishParts(t.path)
+	return saved, err
 }
 
 func (t *tarWriter) Close() error {

@@ -2,9 +2,7 @@ package bundle
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,10 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/internal/trust"
 )
 
 // Options describes a bundle to write.
@@ -33,13 +32,29 @@ type Options struct {
 	Kubernetes []string
 	Charts     []lock.Chart
 	Inputs     Inputs
+	// Airlift is the version of the program that saves it.
+	Airlift string
+	// Key, if set, signs the bundle.
+	Key *trust.PrivateKey
 }
 
-// entry is a file of the bundle: either data, or a blob that comes later.
+// entry is a file of the bundle: data, a blob that comes later, or a carried file.
 type entry struct {
 	name string
 	data []byte
 	blob lock.Blob
+	// open and executable are for a carried file.
+	open       func() (io.ReadCloser, error)
+	executable bool
+}
+
+func (e entry) isCarried() bool { return e.open != nil }
+
+func (e entry) mode() fs.FileMode {
+	if e.executable {
+		return 0o755
+	}
+	return 0o644
 }
 
 func (e entry) size() int64 { return max(e.blob.Size, int64(len(e.data))) }
@@ -50,8 +65,8 @@ type container interface {
 	// stored opens what an interrupted run left of a blob, or returns nil.
 	stored(e entry) io.ReadCloser
 	put(e entry, content io.Reader) error
-	// commit gives the bundle its name, and returns its files.
-	commit(ctx context.Context) ([]string, error)
+	// commit gives the bundle its name, and writes its checksums beside it.
+	commit(ctx context.Context, entries []entry) (Saved, error)
 	io.Closer
 }
 
@@ -61,6 +76,11 @@ type Writer struct {
 	to      container
 	entries []entry
 	lock    []byte
+	// files are all that the lock lists, and carried those of them that go into the bundle.
+	files   []lock.File
+	carried []entry
+	// isUpdate is set once anything is left out.
+	isUpdate bool
 }
 
 // NewWriter checks the path, and writes nothing yet.
@@ -80,7 +100,7 @@ func NewWriter(options Options) (*Writer, error) {
 		return nil, foreign.At(path)
 	case options.Split > 0 && exists(partPath(path, 1)) && !startsBundle(partPath(path, 1)):
 		return nil, foreign.At(partPath(path, 1))
-	case options.Split > 0 && exists(path+sumsSuffix) && !listsParts(path+sumsSuffix):
+	case options.Split > 0 && !maySum(path):
 		return nil, foreign.At(path + sumsSuffix)
 	case isFolder:
 		path, err := filepath.Abs(path)
@@ -93,9 +113,11 @@ func replaceable(path string, info fs.FileInfo) bool {
 	if info.IsDir() {
 		entries, err := os.ReadDir(path)
 		_, headerErr := os.Stat(filepath.Join(path, headerFile))
-		foreign := slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-			return !slices.Contains([]string{layoutFile, indexFile, lock.Name, "airlift", "blobs"}, e.Name())
-		})
+		ours := []string{layoutFile, indexFile, lock.Name, "airlift", "blobs"}
+		if l, err := lock.Read(filepath.Join(path, lock.Name)); err == nil && len(l.Files) > 0 {
+			ours = append(ours, layout.FilesDir)
+		}
+		foreign := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(ours, e.Name()) })
 		return err == nil && (len(entries) == 0 || headerErr == nil && !foreign)
 	}
 	return info.Mode().IsRegular() && (info.Size() == 0 || startsBundle(path))
@@ -122,95 +144,33 @@ func listsParts(path string) bool {
 
 // Begin implements mirror.Archive.
 func (w *Writer) Begin(ctx context.Context, images []lock.Image, manifests []oci.Manifest) (map[string]bool, error) {
-	l := &lock.Lock{Kubernetes: w.options.Kubernetes, Charts: w.options.Charts, Images: slices.Clone(images)}
+	l := &lock.Lock{Kubernetes: w.options.Kubernetes, Charts: w.options.Charts, Images: slices.Clone(images), Files: w.files}
 	w.lock = l.Marshal()
-	w.entries = w.layOut(l.Images, manifests)
+	var err error
+	w.entries, err = w.layOut(l.Images, manifests)
+	if err != nil {
+		return nil, err
+	}
 	if err := w.to.begin(w.entries); err != nil {
 		return nil, w.failed(err)
 	}
 	needed := map[string]bool{}
 	for _, e := range w.entries {
-		if e.blob.Digest == "" {
-			continue
+		if e.blob.Digest != "" && !e.isCarried() {
+			needed[e.blob.Digest] = !w.isStored(ctx, e)
 		}
-		whole := false
-		if body := w.to.stored(e); body != nil {
-			whole = drain(ctx, io.Discard, oci.Verify(body, e.blob)) == nil
-			_ = body.Close()
-		}
-		needed[e.blob.Digest] = !whole
 	}
 	return needed, ctx.Err()
 }
 
-// layOut puts the blobs before the lock and the inputs, so that an edit to a manifest doesn't move
-// what an interrupted run has stored.
-func (w *Writer) layOut(images []lock.Image, manifests []oci.Manifest) []entry {
-	bodies := map[string][]byte{}
-	for _, m := range manifests {
-		bodies[m.Digest] = m.Body
+// isStored reports whether an interrupted run left an entry whole.
+func (w *Writer) isStored(ctx context.Context, e entry) bool {
+	body := w.to.stored(e)
+	if body == nil {
+		return false
 	}
-	blobs, small := map[string]lock.Blob{}, map[string][]byte{}
-	for _, image := range images {
-		for _, m := range image.AllManifests() {
-			small[blobPath(m.Digest)] = bodies[m.Digest]
-		}
-		for _, blob := range image.AllBlobs() {
-			blobs[blob.Digest] = blob
-		}
-	}
-	head, _ := json.MarshalIndent(header{Version: version, Since: w.omit(blobs)}, "", "  ")
-	texts := map[string][]byte{
-		layoutFile: []byte(`{"imageLayoutVersion":"1.0.0"}`), headerFile: head,
-		indexFile: index(images), lock.Name: w.lock, descriptionFile: w.options.Inputs.Description,
-	}
-	for name, data := range w.options.Inputs.Files {
-		texts[inputsFolder+name] = data
-	}
-	sums := map[string]string{}
-	for name, data := range texts {
-		sums[name], small[name] = hexSum(data), data
-	}
-	small[sumsFile] = formatSums(sums)
-
-	entries := []entry{{name: layoutFile, data: small[layoutFile]}, {name: headerFile, data: head}}
-	delete(small, layoutFile)
-	delete(small, headerFile)
-	for _, blob := range slices.SortedFunc(maps.Values(blobs), func(a, b lock.Blob) int {
-		return cmp.Or(cmp.Compare(b.Size, a.Size), strings.Compare(a.Digest, b.Digest))
-	}) {
-		if small[blobPath(blob.Digest)] == nil {
-			entries = append(entries, entry{name: blobPath(blob.Digest), blob: blob})
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(small)) {
-		entries = append(entries, entry{name: name, data: small[name]})
-	}
-	return entries
-}
-
-// omit removes from blobs those that the earlier lock's images hold, and says where each can be found.
-func (w *Writer) omit(blobs map[string]lock.Blob) *base {
-	if w.options.Since == nil {
-		return nil
-	}
-	const enough = 3
-	holders := map[string][]ref.Ref{}
-	for _, image := range w.options.Since.Images {
-		for _, blob := range image.AllBlobs() {
-			if have := holders[blob.Digest]; len(have) < enough && !slices.Contains(have, image.Source) {
-				holders[blob.Digest] = append(have, image.Source)
-			}
-		}
-	}
-	since := &base{Name: w.options.SinceName, Omitted: []omitted{}}
-	for _, digest := range slices.Sorted(maps.Keys(blobs)) {
-		if holders[digest] != nil {
-			since.Omitted = append(since.Omitted, omitted{blobs[digest], holders[digest]})
-			delete(blobs, digest)
-		}
-	}
-	return since
+	defer body.Close()
+	return drain(ctx, io.Discard, oci.Verify(body, e.blob)) == nil
 }
 
 // Put implements mirror.Archive.
@@ -226,23 +186,37 @@ type Saved struct {
 	Files []string
 	Size  int64
 	Lock  []byte
+	// SumsFile is what `sha256sum -c` reads, or "" if another file has its name.
+	SumsFile string
+	// Sum is the SHA-256 that stands for the whole bundle: that of SumOf, which is the tar or SumsFile.
+	Sum, SumOf string
+	// Needs names the earlier bundle that holds what an update left out, and is "" for a whole one.
+	Needs string
+	// Carried are the files that it holds, and not those that an update leaves out.
+	Carried []lock.File
 }
 
 // Commit finishes the bundle, once every blob that Begin asked for has been Put.
 func (w *Writer) Commit(ctx context.Context) (Saved, error) {
-	saved := Saved{Lock: w.lock}
 	for _, e := range w.entries {
-		saved.Size += e.size()
-		if e.blob.Digest == "" {
-			if err := w.to.put(e, bytes.NewReader(e.data)); err != nil {
-				return Saved{}, w.failed(err)
-			}
+		var err error
+		switch {
+		case e.isCarried():
+			err = w.putFile(ctx, e)
+		case e.blob.Digest == "":
+			err = w.to.put(e, bytes.NewReader(e.data))
+		}
+		if err != nil {
+			return Saved{}, w.failed(err)
 		}
 	}
-	var err error
-	saved.Files, err = w.to.commit(ctx)
-	if tar, ok := w.to.(*tarWriter); ok {
-		saved.Size = tar.parts.size()
+	saved, err := w.to.commit(ctx, w.entries)
+	saved.Lock, saved.Carried = w.lock, slices.DeleteFunc(slices.Clone(w.files), w.LeavesOut)
+	if saved.SumsFile != "" && !slices.Contains(saved.Files, saved.SumsFile) {
+		saved.Files = append(saved.Files, saved.SumsFile)
+	}
+	if w.isUpdate {
+		saved.Needs = w.options.SinceName
 	}
 	return saved, w.failed(err)
 }

@@ -2,7 +2,10 @@
 // meaning, the JSON Schema and the comments that `airlift init` writes.
 package config
 
-import "github.com/airlift/airlift/manifests"
+import (
+	"github.com/airlift/airlift/internal/trust"
+	"github.com/airlift/airlift/manifests"
+)
 
 // DefaultFile is read from the working directory when no --config is given.
 const DefaultFile = "airlift.yaml"
@@ -25,6 +28,7 @@ type Config struct {
 	Calico               string            `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
 	CalicoOperator       bool              `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
 	Images               []Image           `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
+	Archives             []string          `yaml:"archives" flag:"archive" group:"inputs" path:"file" doc:"add the images of the docker save or OCI archive 'FILE', and read them from it"`
 	Exclude              []string          `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`
 	Strict               bool              `yaml:"strict" flag:"strict" group:"inputs" doc:"fail on a value that may be an image, and where inputs would leave the folder"`
 	Namespace            string            `yaml:"namespace" flag:"namespace,n" group:"inputs" doc:"the 'NAMESPACE' of charts, and of objects that name none"`
@@ -73,9 +77,19 @@ type Config struct {
 	Shard             string   `yaml:"shard" flag:"shard" group:"copy" doc:"copy only share 'I/N', counted from 0, and write no folder"`
 	Summary           string   `yaml:"summary" flag:"summary" group:"output" path:"file" doc:"append a report in Markdown to 'FILE'"`
 
+	Signers []trust.Signer `yaml:"signers" doc:"who must have signed which images; cosign checks each before it is copied"`
+
 	Bundle string `yaml:"bundle" flag:"bundle" path:"file" doc:"the bundle at 'PATH': a tar, the stem of its parts, or a folder"`
 	Split  string `yaml:"split" flag:"split" doc:"write the bundle in numbered parts of at most 'SIZE'"`
 	Since  string `yaml:"since" flag:"since" path:"file" doc:"leave out the blobs of the images in the older 'LOCK'"`
+
+	Carry           []string `yaml:"carry" flag:"carry" path:"input" doc:"put the file at 'PATH', or at a URL, in the bundle; after it may come ,sha256=HEX ,name=NAME and ,executable"`
+	CarryKubernetes bool     `yaml:"carryKubernetes" flag:"carry-kubernetes" doc:"put kubeadm, kubelet and kubectl in the bundle, for its versions and Linux platforms"`
+	SignKey         string   `yaml:"signKey" flag:"sign-key" path:"file" doc:"sign the bundle with the private key in 'FILE', from openssl or cosign"`
+	VerifyKey       string   `yaml:"verifyKey" flag:"verify-key" path:"file" doc:"refuse a bundle unless it is whole and signed by the public key in 'FILE'"`
+
+	Updates     []string `yaml:"updates" path:"file" doc:"the updates that serve lays over the bundle, the oldest first"`
+	LogRequests bool     `yaml:"logRequests" flag:"log-requests" doc:"print a line on stderr for each request that is served"`
 
 	Listen  string `yaml:"listen" flag:"listen" doc:"serve the bundle on 'ADDRESS', such as :5000"`
 	TLSCert string `yaml:"tlsCert" flag:"tls-cert" group:"logins" path:"file" doc:"serve with the certificate in 'FILE', not a generated one"`

@@ -100,12 +100,12 @@ func docOf(field reflect.StructField) string {
 
 // HasInputs reports whether the settings name anything to find images in.
 func (c Config) HasInputs() bool {
-	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
+	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.Archives)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
 }
 
 // ForgetInputs drops the inputs, and the settings that make sense only with them.
 func (c *Config) ForgetInputs() {
-	c.Inputs, c.Charts, c.Images = nil, nil, nil
+	c.Inputs, c.Charts, c.Images, c.Archives = nil, nil, nil, nil
 	c.Calico, c.CalicoOperator = "", false
 	c.KubernetesVersions, c.Kubeadm = nil, ""
 	c.PodNetworkCIDR, c.ControlPlaneEndpoint, c.CRISocket = "", "", ""

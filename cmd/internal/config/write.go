@@ -20,10 +20,13 @@ var examples = map[string]string{
 	"rules":              "rules:\n  - kinds: [Database]\n    paths: [spec.engine]",
 	"staticPods":         "staticPods:\n  kube-vip.yaml: true",
 	"overrides":          "overrides:\n  docker.io/calico/node: network/calico-node",
-	"to":                 "to: registry.example:5000/k8s",
-	"layout":             "layout: path",
-	"onTagMoved":         "onTagMoved: update",
-	"jobs":               "jobs: 12",
+	"signers": "signers:\n  - images: [\"registry.k8s.io/kube-*\"]\n    identity: krel-trust@k8s-releng-prod.iam.gserviceaccount.com\n" +
+		"    issuer: https://accounts.google.com",
+	"carry":      "carry:\n  - /usr/bin/airlift",
+	"to":         "to: registry.example:5000/k8s",
+	"layout":     "layout: path",
+	"onTagMoved": "onTagMoved: update",
+	"jobs":       "jobs: 12",
 }
 
 // MarshalYAML writes a single image as a plain string.

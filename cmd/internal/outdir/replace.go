@@ -42,7 +42,8 @@ func replace(dir string, files Files, before []string) error {
 		}
 	}
 	all := slices.Concat(before, names)
-	if holdsOnly(dir, append(all, Busy)) && passLock(dir, stage) && atomicfile.ExchangeDir(dir, stage) == nil {
+	known := slices.Concat(all, linkCarried(dir, stage), []string{Busy})
+	if holdsOnly(dir, known) && passLock(dir, stage) && atomicfile.ExchangeDir(dir, stage) == nil {
 		return nil
 	}
 	// The folder is shared, a mount point or the working directory: its files change one by one.

@@ -32,6 +32,12 @@ type kept struct {
 	sandbox    ref.Ref
 	secretName string
 	pinned     bool
+	// carried are the lock's files. They stay without --add too, unless a bundle replaces them.
+	carried []lock.File
+}
+
+func newKept() kept {
+	return kept{files: outdir.Files{}, images: map[ref.Ref]lock.Image{}, frozen: map[ref.Ref]lock.Image{}}
 }
 
 // InheritMirror fills in, from the lock that a run adds to, the settings that name the mirror and the secret.
@@ -71,7 +77,7 @@ func (r *Run) keep(inv *inventory.Inventory, current holdings) (kept, error) {
 		}
 		folders = append(folders, earlier)
 	}
-	k := kept{files: outdir.Files{}, images: map[ref.Ref]lock.Image{}, frozen: map[ref.Ref]lock.Image{}}
+	k := newKept()
 	superseded := inv.ImagesByInput()
 	// The newest folder comes first, so that its inputs supersede those of the same name.
 	for _, h := range slices.Backward(append(folders, current)) {
@@ -172,6 +178,7 @@ func (k kept) addTo(l *lock.Lock) {
 		l.Images = append(l.Images, rest[source])
 	}
 	l.Kubernetes = sortedVersions(l.Kubernetes, k.kubernetes)
+	l.Files = slices.Clone(k.carried)
 	l.Mirror.Sandbox = cmp.Or(l.Mirror.Sandbox, k.sandbox)
 	l.Mirror.SecretName = cmp.Or(l.Mirror.SecretName, k.secretName)
 	l.Mirror.SecretNamespaces = secretNamespaces(l.Images)

@@ -53,10 +53,16 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		}
 		request.Images = append(request.Images, names...)
 	}
+	archived, err := r.archivedImages()
+	if err != nil {
+		return nil, err
+	}
+	request.Images = append(request.Images, archived...)
 	inv, err := inventory.Gather(ctx, request)
 	if err != nil {
 		return nil, err
 	}
+	r.creditArchives(inv)
 	r.warnOf(inv)
 	return inv, cmp.Or(r.checkLockedCharts(inv), inv.PublishCharts(c.HelmReleases))
 }

@@ -27,6 +27,9 @@ func leaving(before holdings, f *folder) (names []string) {
 			names = append(names, input.Name)
 		}
 	}
+	if files := filesLeaving(before.lock, f.lock); files != "" {
+		names = append(names, files)
+	}
 	return names
 }
 

@@ -35,7 +35,7 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 	}
 	fromSources := slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool { return r.naming.Holds(image.Source) })
 	r.Start(len(fromSources))
-	results, err := mirror.Resolve(ctx, addCharts(r.job(fromSources, previous), inv))
+	results, err := r.underSigners(ctx, addCharts(r.job(fromSources, previous), inv), mirror.Resolve)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +63,10 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 		}
 	}
 	if err := r.addTargets(l, previous); err != nil {
+		return outcome, err
+	}
+	l.Files, err = r.lockFiles(ctx, l, previous)
+	if err != nil {
 		return outcome, err
 	}
 	outcome.LockFile = r.LockFile

@@ -35,13 +35,18 @@ type Output struct {
 	seenCA []byte
 }
 
-// OpenOutput reads the lock and the folder. The folder need not exist.
-func OpenOutput(options Options) (*Output, error) {
+// FolderLock reads the lock that describes an output folder, and none of the folder's credentials.
+func FolderLock(options Options) (*lock.Lock, error) {
 	l, err := readMirrorLock(options.LockFile)
 	if err != nil {
 		return nil, err
 	}
-	l, err = describeFolder(options, l)
+	return describeFolder(options, l)
+}
+
+// OpenOutput reads the lock and the folder. The folder need not exist.
+func OpenOutput(options Options) (*Output, error) {
+	l, err := FolderLock(options)
 	if err != nil {
 		return nil, err
 	}

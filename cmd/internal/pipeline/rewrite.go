@@ -47,6 +47,9 @@ func (r *Run) Rewrite(ctx context.Context, inv *inventory.Inventory) (*Outcome, 
 	}
 	defer release()
 	kept, err := r.keep(inv, before)
+	if err == nil {
+		kept.carried, err = r.carriedAfter(ctx, before, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,10 +8,12 @@ import (
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/internal/imagearchive"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
+	"github.com/airlift/airlift/internal/trust"
 	"github.com/airlift/airlift/mirror"
 )
 
@@ -41,6 +43,9 @@ type Options struct {
 	ForAnyMirror bool
 	// EditsInputs is set for `rewrite --in-place`.
 	EditsInputs bool
+	// Airlift is this program's version, and SignKey, if set, signs the bundle.
+	Airlift string
+	SignKey *trust.PrivateKey
 	Events
 }
 
@@ -56,6 +61,7 @@ type Run struct {
 	keychain  *auth.Keychain
 	link      *registry.Link
 	upstreams mirror.Upstreams
+	archives  func() (*imagearchive.Source, error)
 }
 
 // New checks the settings. It touches no network.
@@ -95,6 +101,7 @@ func New(options Options) (*Run, error) {
 		Network: network, Login: r.sourceLogin, Renew: r.keychain.Renew, Named: named, Notice: r.Notice, Link: link,
 	})
 	r.upstreams = mirror.Upstreams{Client: client, Caches: caches}
+	r.archives = archivesOnce(c.Archives, r.upstreams)
 	return r, nil
 }
 
@@ -142,7 +149,7 @@ func (r *Run) secretName() string {
 func (r *Run) job(images []lock.Image, previous *lock.Lock) mirror.Job {
 	c := r.Config
 	return mirror.Job{
-		Images: images, Source: r.upstreams, Link: r.link, OnBytes: r.Bytes,
+		Images: images, Source: r.source(), Link: r.link, OnBytes: r.Bytes,
 		Previous: previous, Locked: c.Locked, OnTagMoved: c.OnTagMoved,
 		Platforms: r.platforms, NoSignatures: c.NoSignatures, RefreshSignatures: c.RefreshSignatures,
 		TempDir: c.TempDir, StashDir: stashDir(), OnCosts: r.sayCosts,

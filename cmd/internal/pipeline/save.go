@@ -50,6 +50,10 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 	if err == nil {
 		err = r.checkLocked(images, previous)
 	}
+	var carrier carrier
+	if err == nil {
+		carrier, err = r.newCarrier(inv.Kubernetes, cmp.Or(previous, options.Since))
+	}
 	var writer *bundle.Writer
 	if err == nil {
 		writer, err = bundle.NewWriter(options)
@@ -63,7 +67,14 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 	job := r.job(images, compared)
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, compared)) }
 	r.Start(len(images))
-	results, err := mirror.Save(ctx, job, writer)
+	signers, err := r.checkSigners(ctx, job)
+	if err != nil {
+		return nil, bundle.Saved{}, err
+	}
+	defer signers.Close()
+	archive := savedArchive{Writer: writer, signers: signers, carrier: carrier, since: options.Since, downloads: r.downloadsDir()}
+	defer os.RemoveAll(archive.downloads)
+	results, err := signers.onPassed(ctx, archive.save)
 	if err != nil {
 		return nil, bundle.Saved{}, err
 	}
@@ -105,7 +116,7 @@ func portableImages(inv *inventory.Inventory) ([]lock.Image, error) {
 
 func (r *Run) bundleOptions(ctx context.Context, inv *inventory.Inventory) (bundle.Options, error) {
 	c := r.Config
-	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes, Charts: inv.Charts()}
+	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes, Charts: inv.Charts(), Airlift: r.Airlift, Key: r.SignKey}
 	options.Inputs.Description, options.Inputs.Files = inv.Snapshot()
 	var err error
 	if c.Split != "" {

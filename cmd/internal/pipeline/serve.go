@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"slices"
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/cmd/internal/outdir"
@@ -13,7 +14,6 @@ import (
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/serve"
 	"github.com/airlift/airlift/mirror"
-	"github.com/airlift/airlift/mirror/bundle"
 )
 
 // Server is a bundle's registry, bound to its address but not yet serving.
@@ -32,15 +32,19 @@ type Server struct {
 }
 
 // Run serves until ctx ends and the pulls in flight have finished.
-func (s *Server) Run(ctx context.Context) error {
-	return serve.Run(ctx, s.listener, s.registry, s.certificate)
+// log, if set, gets a line for each request.
+func (s *Server) Run(ctx context.Context, log func(line string)) error {
+	if log == nil {
+		return serve.Run(ctx, s.listener, s.registry, s.certificate)
+	}
+	return serve.Run(ctx, s.listener, serve.Logged(s.registry, log), s.certificate)
 }
 
-// Serve checks the bundle, takes the address and writes the files.
-func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Inventory) (_ *Server, err error) {
-	if b.Needs != "" {
-		return nil, problem.BadInput("this bundle is an update, and lacks the layers that are in %s", b.Needs).At(r.Config.Bundle).
-			Next("Serve a whole bundle, saved without --since.")
+// Serve checks the bundles, takes the address and writes the files.
+func (r *Run) Serve(ctx context.Context, bundles Bundles) (_ *Server, err error) {
+	store, err := bundles.join()
+	if err != nil {
+		return nil, err
 	}
 	s := &Server{}
 	s.listener, err = net.Listen("tcp", r.Config.Listen)
@@ -52,10 +56,9 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 			_ = s.listener.Close()
 		}
 	}()
-	if err := b.Check(ctx); err != nil {
+	if err := r.checkServed(ctx, bundles); err != nil {
 		return nil, err
 	}
-	images, _ := withDigests(imagesOf(inv, nil), withCharts(b.Lock, inv))
 	release, err := r.ClaimFolder(ctx)
 	if err != nil {
 		return nil, err
@@ -66,18 +69,39 @@ func (r *Run) Serve(ctx context.Context, b *bundle.Bundle, inv *inventory.Invent
 	if err != nil {
 		return nil, err
 	}
-	s.registry, s.User = serve.New(chartStore{b, inv.Artifacts}, access.Login), access.Login.Username
+	s.registry, s.User = serve.New(chartStore{store, bundles.charts()}, access.Login), access.Login.Username
 	files, err := r.setUpTLS(s, &access)
 	if err != nil {
 		return nil, err
 	}
+	carried, err := r.stageFiles(ctx, bundles)
+	if err != nil {
+		return nil, err
+	}
+	defer carried.Discard()
 	if r.naming.Registry != "" {
-		return s, r.serveNamed(s, inv, images, access, files)
+		err = r.serveNamed(s, bundles, access, files)
+	} else {
+		err = r.serveAllUnnamed(s, bundles, files)
 	}
-	if err := r.serveUnnamed(s, inv, images); err != nil || len(files) == 0 {
-		return s, err
+	if err != nil {
+		return nil, err
 	}
-	return s, outdir.Write(r.Dir, files, func(string) bool { return true })
+	return s, carried.Commit()
+}
+
+func (r *Run) checkServed(ctx context.Context, bundles Bundles) error {
+	var images []lock.Image
+	for _, b := range bundles {
+		if err := b.Check(ctx); err != nil {
+			return err
+		}
+		images = append(images, b.Lock.Images...)
+	}
+	if name := lock.ClashingPath(lock.FilePaths(bundles.Files())); name != "" {
+		return problem.BadInput("two of the bundles need the name files/%s", name).Next("Save the update with another ,name=NAME.")
+	}
+	return r.requireRecordedSigners(images)
 }
 
 // serveLogin returns the login to require: the environment's, or else the one that the folder gave to
@@ -102,16 +126,20 @@ func (r *Run) serveLogin() (auth.Login, error) {
 	return chosen.Login, err
 }
 
-func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Image, access auth.Access, files outdir.Files) error {
+func (r *Run) serveNamed(s *Server, bundles Bundles, access auth.Access, files outdir.Files) error {
 	secretName := r.secretName()
 	if access.Login.IsZero() {
 		secretName = ""
 	}
-	f, err := r.renderUncopied(inv, images, renderSettings{naming: r.naming, secretName: secretName})
+	folders, err := r.renderInTurn(bundles, secretName)
 	if err != nil {
 		return err
 	}
-	s.add(f.lock.Images, f.lock.Mirror.Targets, r.naming)
+	// The first image to ask for a tag gets it. The older ones stay under their digests, for the pods that pin them.
+	for _, f := range slices.Backward(folders) {
+		s.add(f.lock.Images, f.lock.Mirror.Targets, r.naming)
+	}
+	f, inv := folders[len(folders)-1], bundles.newest().Inventory
 	f.content.Add("", files)
 	f.access.CA, f.served = access.CA, true
 	if !r.Config.NoCredentials {
@@ -125,6 +153,38 @@ func (r *Run) serveNamed(s *Server, inv *inventory.Inventory, images []lock.Imag
 		return err
 	}
 	return r.write(before, f, &s.Outcome)
+}
+
+// renderInTurn returns the folder after each bundle, as `load --add` would leave it.
+func (r *Run) renderInTurn(bundles Bundles, secretName string) ([]*folder, error) {
+	var folders []*folder
+	var earlier holdings
+	for _, b := range bundles {
+		k := newKept()
+		if err := k.add(earlier, b.Inventory.ImagesByInput()); err != nil {
+			return nil, err
+		}
+		k.carried = bundles.Files()
+		f, err := r.renderUncopied(b.Inventory, b.images(), renderSettings{naming: r.naming, secretName: secretName, kept: k})
+		if err != nil {
+			return nil, err
+		}
+		folders = append(folders, f)
+		earlier = holdings{dir: b.Path, lock: f.lock, inputs: f.inputs, files: f.content}
+	}
+	return folders, nil
+}
+
+func (r *Run) serveAllUnnamed(s *Server, bundles Bundles, files outdir.Files) error {
+	for _, b := range slices.Backward(bundles) {
+		if err := r.serveUnnamed(s, b.Inventory, b.images()); err != nil {
+			return err
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	return outdir.Write(r.Dir, files, func(string) bool { return true })
 }
 
 // serveUnnamed gives each image its names in the host layout, which never clash, and in the path

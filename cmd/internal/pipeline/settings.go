@@ -149,10 +149,13 @@ func checkPaths(o Options) error {
 		return problem.BadInput("%s is not a folder", c.TempDir).At("--temp-dir").Next("Create it first.")
 	}
 	taken := map[string]string{}
-	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, []string{o.ConfigFile}) {
+	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, c.Archives, c.Carry, []string{o.ConfigFile, c.SignKey, c.VerifyKey}) {
 		taken[absolute(file)] = "an input"
 	}
 	taken[absolute(c.Bundle)] = "the bundle"
+	if c.Bundle != "" {
+		taken[absolute(c.Bundle)+".sha256"] = "the bundle's checksum"
+	}
 	for _, own := range []struct{ what, file string }{{"the lock", o.LockFile}, {"the summary", c.Summary}} {
 		other := taken[absolute(own.file)]
 		if outdir.Reserved(outdir.Within(o.Dir, own.file)) {

@@ -32,7 +32,11 @@ func (r *Run) OpenBundle(ctx context.Context) (*bundle.Bundle, *inventory.Invent
 	if err := r.RequireBundle(); err != nil {
 		return nil, nil, err
 	}
-	b, err := bundle.Open(ctx, r.Config.Bundle)
+	return r.openWithInputs(ctx, r.Config.Bundle)
+}
+
+func (r *Run) openWithInputs(ctx context.Context, path string) (*bundle.Bundle, *inventory.Inventory, error) {
+	b, err := r.OpenVerified(ctx, path)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,6 +65,9 @@ func BundleInputs(b *bundle.Bundle) (*inventory.Inventory, error) {
 
 // Load is Sync, with a bundle as the source.
 func (r *Run) Load(ctx context.Context, b *bundle.Bundle, inv *inventory.Inventory, check bool) (*Outcome, error) {
+	if err := r.requireRecordedSigners(b.Lock.Images); err != nil {
+		return nil, err
+	}
 	return r.sync(ctx, inv, b, check)
 }
 
@@ -72,6 +79,9 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 	}
 	defer release()
 	kept, err := r.keep(inv, before)
+	if err == nil {
+		kept.carried, err = r.carriedAfter(ctx, before, from)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +112,11 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 			return nil, err
 		}
 	}
+	files, lacksFiles, err := r.filesOfLoad(ctx, from, writes)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Discard()
 	job.OnResult = func(result mirror.Result) { r.Image(r.describe(result, previous)) }
 	var costs []mirror.Cost
 	job.OnCosts = func(total int64, platforms []mirror.Cost) {
@@ -111,13 +126,13 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		}
 	}
 	r.Start(len(job.Images))
-	results, err := mirror.Copy(ctx, addCharts(job, inv), target)
+	results, err := r.underSigners(ctx, addCharts(job, inv), copyTo(target))
 	if err != nil {
 		return nil, err
 	}
 	outcome, err := r.account(inv, results, previous)
 	outcome.Costs = costs
-	outcome.Drifted = outcome.Drifted || chartsChanged(previous, inv)
+	outcome.Drifted = outcome.Drifted || chartsChanged(previous, inv) || lacksFiles
 	if check && from == nil {
 		outcome.Hosts = r.link.Contacts()
 	}
@@ -129,7 +144,10 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		return outcome, err
 	}
 	f.describedBy = draft.describedBy
-	return outcome, r.write(before, f, outcome)
+	if err := r.write(before, f, outcome); err != nil {
+		return outcome, err
+	}
+	return outcome, files.Commit()
 }
 
 // readOnlyLock returns the lock if --locked has nothing to tell it, and it lies where nothing can be written.

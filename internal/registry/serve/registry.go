@@ -3,6 +3,7 @@ package serve
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"encoding/json"
@@ -66,7 +67,7 @@ func (s *Registry) Add(image lock.Image, name ref.Ref) {
 	}
 	for _, referrer := range image.Referrers {
 		if digest := referrer.Manifest.Digest; referrer.Tag != "" {
-			repo.tags[referrer.Tag] = digest
+			repo.tags[referrer.Tag] = cmp.Or(repo.tags[referrer.Tag], digest)
 		} else if !slices.Contains(repo.referrers[referrer.Subject], digest) {
 			repo.referrers[referrer.Subject] = append(repo.referrers[referrer.Subject], digest)
 		}

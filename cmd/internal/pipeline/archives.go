@@ -1,0 +1,61 @@
+package pipeline
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/airlift/airlift/internal/imagearchive"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
+)
+
+// archivesOnce opens the archives when they are first needed: `load` shares airlift.yaml with `save`,
+// and doesn't have them.
+func archivesOnce(files []string, upstreams oci.Source) func() (*imagearchive.Source, error) {
+	return sync.OnceValues(func() (*imagearchive.Source, error) { return imagearchive.Open(files, upstreams) })
+}
+
+// source is where a job reads its images: the archives if they can be opened, and the registries.
+// Gather reports an archive that can't.
+func (r *Run) source() oci.Source {
+	archives, err := r.archives()
+	if len(r.Config.Archives) == 0 || err != nil {
+		return r.upstreams
+	}
+	return archives
+}
+
+// archiveOf returns the archive that an image comes from, or "".
+func (r *Run) archiveOf(source ref.Ref) string {
+	archives, err := r.archives()
+	if err != nil {
+		return ""
+	}
+	return archives.FileOf(source)
+}
+
+// archivedImages lists the archives' images, to be added as if by --image.
+func (r *Run) archivedImages() ([]string, error) {
+	archives, err := r.archives()
+	if err != nil {
+		return nil, err
+	}
+	r.Warn(archives.Warnings...)
+	var names []string
+	for _, name := range archives.Names() {
+		names = append(names, name.String())
+	}
+	return names, nil
+}
+
+// creditArchives makes each archive the input that names its images, in messages and in the folder's record.
+func (r *Run) creditArchives(inv *inventory.Inventory) {
+	for _, image := range inv.Images {
+		file := r.archiveOf(image.Ref)
+		at := slices.IndexFunc(image.Sites, func(site inventory.Location) bool { return site.File == inventory.NamedImages })
+		if file != "" && at >= 0 {
+			image.Sites[at] = inventory.Location{File: file, Rule: "archive"}
+		}
+	}
+}

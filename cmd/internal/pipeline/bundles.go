@@ -1,0 +1,162 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/airlift/airlift/internal/helm"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/internal/trust"
+	"github.com/airlift/airlift/mirror/bundle"
+)
+
+// OpenVerified opens a bundle. With --verify-key, that key must have signed it, and all of it is hashed.
+func (o Options) OpenVerified(ctx context.Context, path string) (*bundle.Bundle, error) {
+	if o.Config.VerifyKey == "" {
+		b, err := bundle.Open(ctx, path)
+		if err == nil && b.Key != "" {
+			o.Notice(path + " says that it is signed. Only --verify-key checks that.")
+		}
+		return b, err
+	}
+	key, err := trust.ReadPublicKey(o.Config.VerifyKey)
+	if err != nil {
+		return nil, err
+	}
+	b, err := bundle.OpenSigned(ctx, path, key)
+	if err == nil {
+		o.Notice(path + " is whole, and is signed by " + o.Config.VerifyKey + ".")
+	}
+	return b, err
+}
+
+// Opened is a bundle with its inputs.
+type Opened struct {
+	*bundle.Bundle
+	Path      string
+	Inventory *inventory.Inventory
+}
+
+// images returns what the inputs name, with the bundle's digests.
+func (b Opened) images() []lock.Image {
+	images, _ := withDigests(imagesOf(b.Inventory, nil), withCharts(b.Lock, b.Inventory))
+	return images
+}
+
+// Bundles is a bundle and its updates, the oldest first.
+type Bundles []Opened
+
+// OpenBundles opens the bundle that the settings name, and its updates.
+func (r *Run) OpenBundles(ctx context.Context) (Bundles, error) {
+	if err := r.RequireBundle(); err != nil {
+		return nil, err
+	}
+	var all Bundles
+	for _, path := range append([]string{r.Config.Bundle}, r.Config.Updates...) {
+		b, inv, err := r.openWithInputs(ctx, path)
+		if err != nil {
+			_ = all.Close()
+			return nil, err
+		}
+		all = append(all, Opened{Bundle: b, Path: path, Inventory: inv})
+	}
+	return all, nil
+}
+
+// Close releases the files.
+func (all Bundles) Close() error {
+	var errs []error
+	for _, b := range all {
+		errs = append(errs, b.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (all Bundles) newest() Opened { return all[len(all)-1] }
+
+// Files lists the newest file of each path.
+func (all Bundles) Files() (files []lock.File) {
+	for _, b := range all {
+		files = joinFiles(files, b.Lock.Files)
+	}
+	return files
+}
+
+// CountImages counts each source once.
+func (all Bundles) CountImages() int {
+	sources := map[ref.Ref]bool{}
+	for _, b := range all {
+		for _, image := range b.Lock.Images {
+			sources[image.Source] = true
+		}
+	}
+	return len(sources)
+}
+
+func (all Bundles) charts() (charts helm.Artifacts) {
+	for _, b := range all {
+		charts = append(charts, b.Inventory.Artifacts...)
+	}
+	return charts
+}
+
+func (all Bundles) holderOfFile(file lock.File) *bundle.Bundle {
+	for _, b := range all {
+		if b.HoldsFile(file) {
+			return b.Bundle
+		}
+	}
+	return nil
+}
+
+// joinedStore is a serve.Store that finds each manifest and blob, by its digest, in the bundle that holds it.
+type joinedStore struct {
+	manifests, blobs map[string]*bundle.Bundle
+}
+
+// join fails unless all that an update leaves out is in the bundles before it.
+func (all Bundles) join() (joinedStore, error) {
+	store := joinedStore{manifests: map[string]*bundle.Bundle{}, blobs: map[string]*bundle.Bundle{}}
+	for i, b := range all {
+		for _, image := range b.Lock.Images {
+			for _, m := range image.AllManifests() {
+				store.manifests[m.Digest] = b.Bundle
+			}
+			for _, blob := range image.AllBlobs() {
+				if b.Omitted[blob.Digest] == nil {
+					store.blobs[blob.Digest] = b.Bundle
+				}
+			}
+		}
+		lacksBlob := slices.ContainsFunc(slices.Collect(maps.Keys(b.Omitted)), func(digest string) bool { return store.blobs[digest] == nil })
+		lacksFile := slices.ContainsFunc(b.Lock.Files, func(file lock.File) bool { return all[:i+1].holderOfFile(file) == nil })
+		if lacksBlob || lacksFile {
+			return store, problem.BadInput("this bundle is an update, and lacks what is in %s", b.Needs).At(b.Path).
+				Next("Name the whole bundle first, and then each update in order, each with a --bundle of its own.")
+		}
+	}
+	return store, nil
+}
+
+var errNotInBundles = errors.New("no bundle holds it")
+
+func (s joinedStore) Manifest(ctx context.Context, name ref.Ref) (oci.Manifest, error) {
+	if b := s.manifests[name.Digest]; b != nil {
+		return b.Manifest(ctx, name)
+	}
+	return oci.Manifest{}, errNotInBundles
+}
+
+func (s joinedStore) OpenBlob(digest string) (io.ReadSeekCloser, error) {
+	if b := s.blobs[digest]; b != nil {
+		return b.OpenBlob(digest)
+	}
+	return nil, errNotInBundles
+}

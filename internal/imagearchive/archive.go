@@ -1,0 +1,152 @@
+// Package imagearchive reads images from the tars that `docker save`, podman, skopeo and ctr write.
+package imagearchive
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
+)
+
+// image is one name in an archive.
+type image struct {
+	name ref.Ref
+	file string
+	// id tells two images of one name apart without reading them.
+	id string
+	// read runs once. For `docker save` it compresses every layer, to learn its digest.
+	read func() (*content, error)
+}
+
+// content is all that an image needs, by digest.
+type content struct {
+	root      string
+	manifests map[string]oci.Manifest
+	blobs     map[string]func() (io.ReadCloser, error)
+	// referrers lists manifests by their subject.
+	referrers map[string][]string
+}
+
+func newContent() *content {
+	return &content{
+		manifests: map[string]oci.Manifest{},
+		blobs:     map[string]func() (io.ReadCloser, error){},
+		referrers: map[string][]string{},
+	}
+}
+
+// tarFile is a tar's table of contents. Nothing is unpacked.
+type tarFile struct {
+	name    string
+	entries map[string]extent
+}
+
+type extent struct{ offset, size int64 }
+
+// readArchive prefers the OCI index, which Docker 25 and later write too, since it keeps the digests.
+func readArchive(file string) ([]image, []problem.Warning, error) {
+	t, err := scan(file)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case t.has("airlift/bundle.json"):
+		return nil, nil, problem.BadInput("this is an airlift bundle").At(file).Next("Read it with `airlift load --bundle`.")
+	case t.has(indexFile):
+		return readLayout(t)
+	case t.has("manifest.json"):
+		return readDocker(t)
+	}
+	return nil, nil, notAnArchive(file)
+}
+
+func notAnArchive(file string) error {
+	return problem.BadInput("this is neither a `docker save` nor an OCI archive").At(file).
+		Next("Name the tar that `docker save` writes. One from `docker export` holds files, and no image.")
+}
+
+func damaged(file string, err error) error {
+	return problem.New(problem.Damaged, "the archive is damaged: %v", err).At(file).Next("Get it again from its publisher.")
+}
+
+func scan(name string) (*tarFile, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, problem.BadInput("can't read the archive: %v", err).Next("Give --archive the path of a tar.")
+	}
+	defer file.Close()
+	t := &tarFile{name: name, entries: map[string]extent{}}
+	for reader := tar.NewReader(file); ; {
+		header, err := reader.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return t, nil
+		case err != nil && len(t.entries) == 0:
+			return nil, notATar(file)
+		case err != nil:
+			return nil, damaged(name, err)
+		}
+		offset, err := file.Seek(0, io.SeekCurrent)
+		if err != nil {
+			return nil, problem.BadInput("an archive is read in place, so it must be a plain file").At(name)
+		}
+		t.entries[path.Clean(header.Name)] = extent{offset, header.Size}
+	}
+}
+
+// decompressors names the program for each format's first bytes.
+var decompressors = map[string]string{"\x1f\x8b": "gunzip", "\x28\xb5\x2f\xfd": "unzstd", "\xfd7zXZ": "unxz", "BZh": "bunzip2"}
+
+func notATar(file *os.File) error {
+	start := make([]byte, 8)
+	_, _ = file.ReadAt(start, 0)
+	for magic, program := range decompressors {
+		if bytes.HasPrefix(start, []byte(magic)) {
+			return problem.BadInput("this is compressed, and an archive is read in place").At(file.Name()).Next("Run %s on it first.", program)
+		}
+	}
+	return notAnArchive(file.Name())
+}
+
+func (t *tarFile) has(name string) bool {
+	_, ok := t.entries[name]
+	return ok
+}
+
+func (t *tarFile) open(name string) (io.ReadCloser, error) {
+	e, ok := t.entries[name]
+	if !ok {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	}
+	file, err := os.Open(t.name)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(file, e.offset, e.size), file}, nil
+}
+
+func (t *tarFile) readManifest(name string) ([]byte, error) {
+	body, err := t.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(io.LimitReader(body, oci.MaxManifestSize))
+}
+
+// unnamed is the error for an archive with no names, or the warning for some images without one.
+func unnamed(file string, named int, fix string) ([]problem.Warning, error) {
+	if named == 0 {
+		return nil, problem.BadInput("no image in this archive has a full name").At(file).Next("%s", fix)
+	}
+	return []problem.Warning{{Where: file, Why: "an image in this archive has no full name, and is left out", Fix: fix}}, nil
+}
