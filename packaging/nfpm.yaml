@@ -20,6 +20,8 @@ contents:
   - {src: "${STAGE}/airlift.zsh", dst: /usr/share/zsh/vendor-completions/_airlift, expand: true, packager: deb}
   - {src: "${STAGE}/airlift.zsh", dst: /usr/share/zsh/site-functions/_airlift, expand: true, packager: rpm}
   - {src: "${STAGE}/THIRD-PARTY.txt", dst: /usr/share/doc/airlift/THIRD-PARTY.txt, expand: true}
+  # No script enables it: it needs /etc/airlift/serve.yaml first.
+  - {src: packaging/airlift-serve.service, dst: /usr/lib/systemd/system/airlift-serve.service, file_info: {mode: 0644}}
   # The manual travels with the program, since nothing can be looked up where it goes.
   - {src: README.md, dst: /usr/share/doc/airlift/README.md, file_info: {mode: 0644}}
   - {src: "docs/*", dst: /usr/share/doc/airlift/docs/, file_info: {mode: 0644}}

@@ -70,3 +70,12 @@ func BenchmarkMemoryBundle(b *testing.B) {
 	}
 	b.ReportMetric(float64(info.Size()-changed.Size)/1000, "update-beyond-layer-kB")
 }
+
+func BenchmarkMemoryCarriedFile(b *testing.B) {
+	images, source, mirror := pair(b)
+	images.Put("small:1", tr.Standard("small"))
+	images.Put("huge:1", tr.Single("linux/amd64", hugeLayer()))
+	p, file := newPlace(b), "https://"+source.Host+"/v2/huge/blobs/"+hugeLayer().Digest+",name=huge"
+	b.ReportMetric(p.peakMB(p.airlift("save", "--image", source.Host+"/small:1", "--carry", file, "--bundle", "site.tar")), "save-peak-MB")
+	b.ReportMetric(p.peakMB(p.airlift("load", "--bundle", "site.tar", "--to", mirror.Host)), "load-peak-MB")
+}
