@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -24,14 +25,15 @@ func (w *world) withMounts(code int, script string) output {
 	return w.finish(code, command)
 }
 
-func (w *world) awaitFile(name string) {
+// awaitFiles waits until that many files match the pattern.
+func (w *world) awaitFiles(pattern string, count int) {
 	w.t.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(w.path(name)); err == nil {
+		if matches, _ := filepath.Glob(w.path(pattern)); len(matches) == count {
 			return
 		}
 	}
-	w.t.Fatalf("%s never appeared", name)
+	w.t.Fatalf("%s never matched %d files", pattern, count)
 }
 
 func TestASecondRunWaitsForTheNodeAndAKillFreesIt(t *testing.T) {
@@ -39,13 +41,14 @@ func TestASecondRunWaitsForTheNodeAndAKillFreesIt(t *testing.T) {
 	w.run(0, "sync app.yaml"+toMirror)
 	w.run(0, "node install --root .")
 	// The next install stops where it first runs containerd.
+	w.write("etc/containerd/config.toml", "")
 	w.write("usr/bin/containerd", "#!/bin/sh\ntouch "+w.path("started")+"\nwhile kill -0 $PPID; do sleep 0.1; done\n")
 	first, second := w.command("airlift", "node install --root ."), w.command("airlift", "node uninstall --root .")
 	if err := first.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = first.Process.Kill() })
-	w.awaitFile("started")
+	w.awaitFiles("started", 1)
 
 	stderr, _ := second.StderrPipe()
 	if err := second.Start(); err != nil {
@@ -54,13 +57,13 @@ func TestASecondRunWaitsForTheNodeAndAKillFreesIt(t *testing.T) {
 	if line, _ := bufio.NewReader(stderr).ReadString('\n'); !strings.HasPrefix(line, "Waiting for another airlift") {
 		t.Fatalf("the second run said %q", line)
 	}
-	w.file("etc/containerd/config.toml", "PULLMARK")
+	w.file("var/lib/kubelet/config.json", "PULLMARK")
 	_ = first.Process.Kill()
 	_ = first.Wait()
 	if err := second.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	w.lacks("etc/containerd/config.toml", "run/airlift-node.lock")
+	w.lacks("var/lib/kubelet/config.json", "run/airlift-node.lock")
 }
 
 // Each pass has one more page of room, so the disk fills at every write in turn.

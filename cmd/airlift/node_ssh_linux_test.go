@@ -88,3 +88,24 @@ func TestOddNodesOverSSH(t *testing.T) {
 		err("airlift-linux-riscv64", "sudo -n sh: a password is required", "No space left")
 	w.read("own/used")
 }
+
+func TestAStoppedRunLeavesNoLoginInTransit(t *testing.T) {
+	w := withHosts(t, "a")
+	w.write("a/tree/usr/bin/containerd", "#!/bin/sh\ncd $TMPDIR/..; touch started; until [ -e go-on ]; do sleep 0.05; done\n")
+	for signal, code := range map[os.Signal]int{os.Interrupt: exitInterrupted, os.Kill: -1} {
+		run := w.command("airlift", "node install --root tree --ssh a")
+		if err := run.Start(); err != nil {
+			t.Fatal(err)
+		}
+		w.awaitFiles("a/started", 1)
+		_ = run.Process.Signal(signal)
+		_ = run.Wait()
+		if got := run.ProcessState.ExitCode(); got != code {
+			t.Errorf("%s: exit %d", signal, got)
+		}
+		w.write("a/go-on", "")
+		w.awaitFiles("a/tmp/*", 0)
+		w.file("a/tree/var/lib/kubelet/config.json", "PULLMARK")
+		_, _ = os.Remove(w.path("a/started")), os.Remove(w.path("a/go-on"))
+	}
+}
