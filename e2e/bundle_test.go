@@ -90,7 +90,7 @@ func TestAirGapThroughServe(t *testing.T) {
 			Ready:  "grep -q ^Serving serve.out",
 		}))
 		desk.run("systemctl start serve")
-		commands := desk.run("grep -v ^Serving serve.out").next()
+		commands := desk.run("cat serve.out").next()
 		desk.send("airlift-out", node)
 		node.install(commands)
 		node.verifyCluster()

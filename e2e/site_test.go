@@ -239,14 +239,22 @@ func (o outcome) decode(into any) {
 	}
 }
 
-// next returns the commands that a run ended by printing, as one script.
+// next returns the commands that a run printed under Next:, as one script.
 func (o outcome) next() string {
 	o.host.site.t.Helper()
 	_, commands, ok := strings.Cut("\n"+o.Stdout, "\nNext:\n")
 	if !ok {
 		o.host.site.t.Fatalf("want commands after Next: from\n%s", o)
 	}
-	return commands
+	// They are indented, and `serve` prints more after them.
+	var script strings.Builder
+	for line := range strings.Lines(commands) {
+		if !strings.HasPrefix(line, "  ") {
+			break
+		}
+		script.WriteString(line)
+	}
+	return script.String()
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
