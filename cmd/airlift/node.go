@@ -14,6 +14,7 @@ import (
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/rewrite/node"
 )
 
@@ -31,6 +32,10 @@ func (c *call) nodeInstallCommand() *cli.Command {
 		dirFlag(),
 		rootFlag(),
 		&cli.BoolFlag{Name: "redirect", Usage: "also point the upstream registries' names at the mirror"},
+		&cli.StringSliceFlag{
+			Name: "redirect-registry", Action: checkRedirectRegistries,
+			Usage: "also redirect the registry `HOST`, for images that others mirror; implies --redirect",
+		},
 		&cli.StringFlag{Name: "kubeadm", Usage: "the node's kubeadm is at `PATH`"},
 		&cli.BoolFlag{Name: "skip-kubeadm-check", Usage: "don't ask the node's kubeadm which images it wants"},
 	}
@@ -45,6 +50,16 @@ func (c *call) nodeInstallCommand() *cli.Command {
 		Before:    c.readConfig,
 		Action:    c.action(runNodeInstall),
 	}
+}
+
+// checkRedirectRegistries refuses a bad name once, before --ssh takes it to every node.
+func checkRedirectRegistries(_ *cli.Context, names []string) error {
+	for _, name := range names {
+		if _, err := ref.ParseHost(name); err != nil {
+			return problem.BadInput("%v", err).At("--redirect-registry").Next("Give it as the images' names begin, such as ghcr.io.")
+		}
+	}
+	return nil
 }
 
 func (c *call) nodeCheckCommand() *cli.Command {
@@ -98,7 +113,8 @@ func nodeOptions(c *call) node.Options {
 	return node.Options{
 		Root: c.cli.String("root"), Runtime: c.cli.String("runtime"), ContainerdConfig: c.cli.String("containerd-config"),
 		Kubeadm: c.cli.String("kubeadm"), SkipKubeadm: c.cli.Bool("skip-kubeadm-check"),
-		Redirect: c.cli.Bool("redirect"), DryRun: c.cli.Bool("dry-run"), NoRestart: c.cli.Bool("no-restart"),
+		Redirect: c.cli.Bool("redirect"), RedirectRegistries: c.cli.StringSlice("redirect-registry"),
+		DryRun: c.cli.Bool("dry-run"), NoRestart: c.cli.Bool("no-restart"),
 		OnWait: c.waitsForNode,
 	}
 }

@@ -100,6 +100,9 @@ func (c *call) sshJob(command remoteCommand) (job ssh.Job, err error) {
 			job.Args = append(job.Args, "--"+flag)
 		}
 	}
+	for _, host := range c.cli.StringSlice("redirect-registry") {
+		job.Args = append(job.Args, "--redirect-registry="+host)
+	}
 	for _, flag := range []string{"runtime", "containerd-config", "kubeadm", "root"} {
 		switch value := c.cli.String(flag); {
 		case value == "":

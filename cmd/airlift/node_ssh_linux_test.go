@@ -68,7 +68,13 @@ func TestManyNodesOverSSH(t *testing.T) {
 	w.run(0, "node install --root tree --ssh b")
 	w.file("b/tree/var/lib/kubelet/config.json", "rotated")
 
+	w.run(2, "node install --root tree --ssh b --redirect-registry ghcr.io/team").err(`HOST\[:PORT\]`, "!Connecting")
+	w.run(0, "node install --root tree --ssh b --redirect-registry ghcr.io --redirect-registry quay.io")
+	w.file("b/tree/etc/containerd/certs.d/ghcr.io/hosts.toml", "override_path")
+	w.file("b/tree/etc/containerd/certs.d/quay.io/hosts.toml", "override_path")
+
 	w.run(0, "node uninstall --root tree --ssh a --ssh b").out("2 ok, 0 failed")
+	w.lacks("b/tree/etc/containerd/certs.d")
 	w.file("b/tree/etc/containerd/config.toml", `\Aversion = 2\n\z`)
 	w.run(2, "node uninstall --root tree --ssh a --ssh=-V").err(`not \[USER@\]HOST`, "!Connecting")
 }

@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -37,6 +38,16 @@ func ParseRoot(s string) (Root, error) {
 		return "", fmt.Errorf("%q is not HOST[:PORT][/PREFIX]: a prefix has lower-case letters, digits and ._- only, and no tag", s)
 	}
 	return Root(root), nil
+}
+
+// ParseHost reads HOST[:PORT], and returns it as a Ref's Registry spells it.
+func ParseHost(s string) (string, error) {
+	root, err := ParseRoot(s)
+	if err != nil || root.Prefix() != "" {
+		// s is left out, since it may hold a login.
+		return "", errors.New("a registry is named as HOST[:PORT], with a dot or a port, and with no scheme, login or path")
+	}
+	return root.Host(), nil
 }
 
 // Host returns the registry, with its port.

@@ -54,7 +54,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	if err != nil {
 		return Report{}, err
 	}
-	tree, changes, rt := m.tree, m.changes, m.runtime
+	tree, rt := m.tree, m.runtime
 	socket, err := tree.Resolve(rt.Socket)
 	if err != nil {
 		return Report{}, nodeconfig.Unreadable(tree, rt.Socket, err)
@@ -79,7 +79,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 		return Report{}, err
 	}
 	kubeletLogins, problems := s.checkKubeletLogin(m)
-	report.Problems = slices.Concat(problem.All(setupErr), s.checkRuntime(m, setup), problems)
+	report.Problems = slices.Concat(problem.All(setupErr), s.checkRuntime(m, setup), s.checkFurtherRedirects(m), problems)
 	if errors.Is(m.containerdConfig.Unconfirmed, nodeconfig.ErrCannotAsk) {
 		report.Warnings = append(report.Warnings, problem.Warning{
 			Why: "containerd's settings are not confirmed, and were only read from its files: " + nodeconfig.ErrCannotAsk.Error(),
@@ -92,7 +92,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 		logins = kubeletLogins
 	}
 	untested := len(kubeletLogins) > 0
-	for _, wanted := range s.pulls(changes.State.Redirect == string(s.Lock.Mirror.PullFrom)) {
+	for _, wanted := range s.pulls(s.isRedirected(m)) {
 		result := s.pull(ctx, target, wanted, logins)
 		if untested && result.Failure == nil && result.Skipped == "" && wanted.Ref.Registry == s.host() {
 			untested = false

@@ -323,6 +323,24 @@ func TestRealContainerdRedirectsAndTellsTheUpstreamNoLogin(t *testing.T) {
 	})
 }
 
+func TestRealContainerdRedirectsARegistryThatTheLockLacks(t *testing.T) {
+	onEachRelease(t, func(r release) {
+		n := newRealNode(r, "")
+		m := newTokenMirror(r.T, "127.0.0.1:0")
+		source := ref.MustParse("127.0.0.1:1/other-team/app:1")
+		digest := m.push(r.T, m.Lock.Mirror.Pull(source))
+		n.install(m.Settings, Options{RedirectRegistries: []string{source.Registry}})
+		n.restart()
+		// Only the other team's lock has the image. Ours would have the node try Docker Hub if a pull failed.
+		m.Lock.Images = []lock.Image{{Source: source}}
+		m.Lock.Images[0].Manifest.Digest = digest
+		n.wantPulls(m.Settings, 2)
+
+		n.must(os.RemoveAll(n.root + "/certs.d/" + source.Registry))
+		n.wantFailure(m.Settings, source.Registry+" is no longer redirected")
+	})
+}
+
 func TestRealContainerdOverEachTransport(t *testing.T) {
 	onEachRelease(t, func(r release) {
 		t := r.T

@@ -70,7 +70,7 @@ func (p *plan) crio(unit string) {
 func (p *plan) crioRegistries(unit string) {
 	name := path.Join(nodeconfig.RegistriesDropIns, dropInName)
 	earlier := p.readRegistries(name)
-	if !p.insecure() && !p.redirect && len(earlier) == 0 {
+	if !p.insecure() && len(p.redirected) == 0 && len(earlier) == 0 {
 		return
 	}
 	var theirs []nodeconfig.Registry
@@ -93,10 +93,8 @@ func (p *plan) crioRegistries(unit string) {
 		entry.Insecure = true
 		entries = append(entries, entry)
 	}
-	for _, upstream := range p.upstreams() {
-		if p.redirect {
-			entries = append(entries, p.withMirror(entryFor(upstream), upstream))
-		}
+	for _, upstream := range p.redirected {
+		entries = append(entries, p.withMirror(entryFor(upstream), upstream))
 	}
 	for _, entry := range earlier {
 		renewed := slices.ContainsFunc(entries, func(e nodeconfig.Registry) bool { return e.Matches() == entry.Matches() })

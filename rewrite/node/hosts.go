@@ -83,10 +83,8 @@ func (p *plan) containerdHosts(hostsDir string) {
 	}
 	p.putHosts(name, doc, tables...)
 
-	if p.redirect {
-		for _, upstream := range p.upstreams() {
-			p.redirectHost(hostsDir, upstream, dir)
-		}
+	for _, upstream := range p.redirected {
+		p.redirectHost(hostsDir, upstream, dir)
 	}
 	p.renewHeaders(hostsDir)
 }
@@ -140,7 +138,7 @@ func (p *plan) redirectHost(hostsDir, upstream, certsDir string) {
 	}
 	name := path.Join(dir, nodeconfig.HostsFile)
 	doc := p.openHosts(name)
-	url := p.url() + path.Join("/v2", p.rootOf(upstream).Prefix())
+	url := p.redirectURL(upstream)
 	table := hostTable.Join(url)
 	if strings.HasPrefix(p.host(), "[") {
 		// No spelling of a [host] entry with an IPv6 address suits both containerd 1.x and 2.x.

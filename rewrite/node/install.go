@@ -11,7 +11,6 @@ import (
 	nodeconfig "github.com/airlift/airlift/internal/node/config"
 	"github.com/airlift/airlift/internal/node/rootfs"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/ref"
 )
 
 // Options are the choices of Install, Uninstall and Check. The zero value works on this machine.
@@ -27,9 +26,11 @@ type Options struct {
 	Kubeadm, KubeadmConfig string
 	SkipKubeadm            bool
 	// Redirect also points the upstream names at the mirror. It lasts until Uninstall.
-	Redirect  bool
-	DryRun    bool
-	NoRestart bool
+	Redirect bool
+	// RedirectRegistries are redirected too, though the lock may have no image of them. They imply Redirect.
+	RedirectRegistries []string
+	DryRun             bool
+	NoRestart          bool
 	// TestLogin, if set, is asked before the login replaces another that the node has for the mirror.
 	TestLogin func(context.Context) error
 	// OnWait, if set, is called when another run is changing the node, and this one has to wait.
@@ -77,7 +78,7 @@ func Install(ctx context.Context, s Settings, o Options) (Result, error) {
 
 func install(ctx context.Context, s Settings, m machine, svc services, o Options) (Result, error) {
 	p := &plan{Settings: s, machine: m}
-	if err := errors.Join(p.chooseRedirect(o.Redirect), p.checkKubeadm(ctx, o)); err != nil {
+	if err := errors.Join(p.chooseRedirect(o), p.checkKubeadm(ctx, o)); err != nil {
 		return Result{}, err
 	}
 	if o.TestLogin != nil && p.replacesLogin() {
@@ -142,35 +143,6 @@ func open(ctx context.Context, s Settings, o Options) (machine, error) {
 		m.containerdConfig, err = nodeconfig.AskContainerd(ctx, tree, o.ContainerdConfig, nodeconfig.FindContainerd(ctx, tree))
 	}
 	return m, err
-}
-
-// chooseRedirect keeps an earlier install's redirect, so that rotating a password doesn't end it.
-func (p *plan) chooseRedirect(asked bool) error {
-	mirror := p.Lock.Mirror
-	var refusal *problem.Error
-	switch {
-	case mirror.Layout == ref.LayoutFlat:
-		refusal = problem.BadInput("a runtime can swap a name's registry but not flatten its path, so it would find nothing in the flat layout").
-			Next("Run `airlift sync` with --layout path or --layout host.")
-	case p.runtime.Name == nodeconfig.Dockershim || p.runtime.Name == nodeconfig.CRIDockerd:
-		refusal = problem.BadInput("Docker can redirect only Docker Hub, and has no way to give that mirror a login of its own").
-			Next("Leave out --redirect and use the rewritten manifests, or run containerd or CRI-O.")
-	}
-	if refusal != nil && asked {
-		return refusal.At("--redirect")
-	}
-	p.redirect = refusal == nil && (asked || p.changes.State.Redirect == string(mirror.PullFrom))
-	if !p.redirect {
-		return nil
-	}
-	p.changes.State.Redirect = string(mirror.PullFrom)
-	for _, image := range p.Lock.Images {
-		if slices.Contains(p.upstreams(), image.Source.Registry) && !p.redirectable(image.Source) {
-			p.warn("", image.Source.String()+" has a path of its own in the mirror, which a redirect doesn't reach",
-				"Pull it as "+mirror.Pull(image.Source).String()+", or drop its override.")
-		}
-	}
-	return nil
 }
 
 // Uninstall restores the files as they were before the first Install, and keeps others' later edits.

@@ -190,6 +190,30 @@ func TestRedirect(t *testing.T) {
 	}
 }
 
+func TestFurtherRegistriesStayRedirectedUntilTheUninstall(t *testing.T) {
+	for _, name := range []string{"version 2", "CRI-O"} {
+		n, s := newNode(t, nodes[name]), settings()
+		before := n.snapshot()
+		n.install(s, Options{RedirectRegistries: []string{"GHCR.io"}})
+		n.install(s, Options{RedirectRegistries: []string{"team.example:5000"}})
+		// A later install renews them without being told of them.
+		s.Lock.Mirror.Layout = ref.LayoutHost
+		n.install(s, Options{})
+		m, err := open(t.Context(), s, Options{Root: n.root})
+		n.must(err)
+		for host, want := range map[string]bool{"ghcr.io": true, "team.example:5000": true, "docker.io": true, "gcr.io": false} {
+			if s.leadsToMirror(m, host) != want {
+				t.Errorf("%s: %s is redirected: %t", name, host, !want)
+			}
+		}
+		if name != "CRI-O" {
+			n.wantText("/etc/containerd/certs.d/ghcr.io/hosts.toml", "https://repo:10000/v2/k8s/ghcr.io")
+		}
+		n.uninstall()
+		n.wantSnapshot(before)
+	}
+}
+
 func TestKubeletKeepsItsLogins(t *testing.T) {
 	const theirs = `{"auths": {"other.example": {"auth": "dTpvdGhlcg=="}, "repo:10000": {"username": "admin", "password": "admin's"}}, "x": 1}`
 	t.Run("in its own file", func(t *testing.T) {
@@ -312,19 +336,22 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		options  Options
 		want     string
 	}{
-		"broken config":    {files{configTOML: "version = 2\npassword = MARK\n"}, settings(), Options{}, "line 2"},
-		"future config":    {files{configTOML: "version = 9\n"}, settings(), Options{}, "up to version 4"},
-		"broken logins":    {files{kubeletJSON: "{MARK"}, settings(), Options{}, "not a JSON object"},
-		"future backup":    {files{nodechange.BackupFile: `{"version": 2}`}, settings(), Options{}, "format version 2"},
-		"damaged backup":   {files{nodechange.BackupFile: `{"version": 1, "fi`}, settings(), Options{}, "damaged"},
-		"flat redirect":    {nil, flat, Options{Redirect: true}, "flat layout"},
-		"Docker redirect":  {nodes["cri-dockerd"], settings(), Options{Redirect: true}, "only Docker Hub"},
-		"a bundle's lock":  {nil, bundle, Options{}, "names no mirror"},
-		"two runtimes":     {files{configTOML: "", "/etc/crio/crio.conf": ""}, settings(), Options{}, "--runtime"},
-		"unknown runtime":  {nil, settings(), Options{Runtime: "rkt"}, "rkt"},
-		"a later drop-in":  {files{"/etc/crio/crio.conf.d/zzz": "[crio.image]\npause_image = 'a'\n"}, settings(), Options{}, "would win"},
-		"no such kubeadm":  {nil, settings(), Options{Kubeadm: "/nonexistent/kubeadm"}, "kubeadm's version"},
-		"no unit for flag": {nil, settings(), Options{Runtime: "cri-dockerd"}, "cri-docker.service"},
+		"broken config":     {files{configTOML: "version = 2\npassword = MARK\n"}, settings(), Options{}, "line 2"},
+		"future config":     {files{configTOML: "version = 9\n"}, settings(), Options{}, "up to version 4"},
+		"broken logins":     {files{kubeletJSON: "{MARK"}, settings(), Options{}, "not a JSON object"},
+		"future backup":     {files{nodechange.BackupFile: `{"version": 2}`}, settings(), Options{}, "format version 2"},
+		"damaged backup":    {files{nodechange.BackupFile: `{"version": 1, "fi`}, settings(), Options{}, "damaged"},
+		"flat redirect":     {nil, flat, Options{Redirect: true}, "flat layout"},
+		"Docker redirect":   {nodes["cri-dockerd"], settings(), Options{Redirect: true}, "only Docker Hub"},
+		"a path for a host": {nil, settings(), Options{RedirectRegistries: []string{"a.io/../.."}}, "HOST[:PORT]"},
+		"a login in a host": {nil, settings(), Options{RedirectRegistries: []string{"u:MARK@a.io"}}, "HOST[:PORT]"},
+		"the mirror's host": {nil, settings(), Options{RedirectRegistries: []string{"repo:10000"}}, "the mirror itself"},
+		"a bundle's lock":   {nil, bundle, Options{}, "names no mirror"},
+		"two runtimes":      {files{configTOML: "", "/etc/crio/crio.conf": ""}, settings(), Options{}, "--runtime"},
+		"unknown runtime":   {nil, settings(), Options{Runtime: "rkt"}, "rkt"},
+		"a later drop-in":   {files{"/etc/crio/crio.conf.d/zzz": "[crio.image]\npause_image = 'a'\n"}, settings(), Options{}, "would win"},
+		"no such kubeadm":   {nil, settings(), Options{Kubeadm: "/nonexistent/kubeadm"}, "kubeadm's version"},
+		"no unit for flag":  {nil, settings(), Options{Runtime: "cri-dockerd"}, "cri-docker.service"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, c.node)

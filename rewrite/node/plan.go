@@ -31,7 +31,8 @@ type machine struct {
 type plan struct {
 	Settings
 	machine
-	redirect bool
+	// redirected are the registries whose names are pointed at the mirror.
+	redirected []string
 	// loginInHeader is set where containerd gets the login through hosts.toml.
 	loginInHeader bool
 	intent        intent

@@ -37,6 +37,8 @@ type State struct {
 	Runtime string `json:"runtime"`
 	// Redirect is the mirror that upstream names were pointed at, or "".
 	Redirect string `json:"redirect,omitempty"`
+	// RedirectRegistries are redirected whether or not the lock has images of them.
+	RedirectRegistries []string `json:"redirectRegistries,omitempty"`
 	// Restart lists the services that have yet to read their changed files.
 	Restart []string `json:"restart,omitempty"`
 }

@@ -39,6 +39,21 @@ type RegistryMirror struct {
 // Matches returns the start of the names that the entry is for.
 func (r Registry) Matches() string { return cmp.Or(r.Prefix, r.Location) }
 
+// RegistryFor returns the node's entry for exactly that prefix, or the zero value.
+func RegistryFor(tree rootfs.Tree, prefix string) Registry {
+	var found Registry
+	for _, name := range RegistriesFiles(tree) {
+		data, _ := tree.Read(name)
+		entries, _ := ParseRegistries(data)
+		for _, entry := range entries {
+			if entry.Matches() == prefix {
+				found = entry
+			}
+		}
+	}
+	return found
+}
+
 type registriesFile struct {
 	Registries []Registry `toml:"registry,omitempty"`
 }
