@@ -432,3 +432,19 @@ func TestVersion1StillOpens(t *testing.T) {
 	w.run(0, "save --image redis:7 --bundle next.tar --since v1/site.tar.lock"+viaUpstream)
 	w.run(0, "images --config v1/airlift.yaml").out("^repo.example:10000/k8s/shop/web:1$", "^registry.k8s.io/pause:3.10.1$")
 }
+
+func TestRepeatedPathsKeepTheirSpaces(t *testing.T) {
+	w := newWorld(t)
+	w.run(0, "save app.yaml --bundle site.tar"+viaUpstream)
+	w.run(0, "load --bundle site.tar --out first"+intoMirror)
+	w.sh(0, "mv site.tar ' site.tar '; cp first/airlift.lock ' old.lock '; mv first ' first '")
+	for _, args := range [][]string{
+		{"verify", "--bundle", " site.tar "},
+		{"prune", "--ca-file", "ca.crt", "--drop", " old.lock ", "--keep", " old.lock "},
+		{"rewrite", "--to", w.mirror.Host + "/k8s", "--add-folder", " first "},
+	} {
+		cmd := w.command("airlift", "")
+		cmd.Args = append(cmd.Args, args...)
+		w.finish(0, cmd)
+	}
+}

@@ -106,6 +106,11 @@ func (c *call) settingFlag(s config.Setting) cli.Flag {
 	}
 }
 
+// pathsFlag is a flag that can be repeated, and whose values are paths. A path may start or end with a space.
+func pathsFlag(name, usage string) *cli.StringSliceFlag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+}
+
 // readConfig reads airlift.yaml, if there is one.
 func (c *call) readConfig(parsed *cli.Context) (err error) {
 	c.configFile = parsed.String("config")

@@ -20,11 +20,9 @@ func (c *call) lockFile() string { return cmp.Or(c.config.Lock, filepath.Join(c.
 func (c *call) openOutput() (*pipeline.Output, error) { return pipeline.OpenOutput(c.options()) }
 
 func addFolderFlag() cli.Flag {
-	return &cli.StringSliceFlag{
-		Name:     "add-folder",
-		Category: config.OutputHeading,
-		Usage:    "like --add, and also keep all that the earlier output folder `DIR` holds",
-	}
+	flag := pathsFlag("add-folder", "like --add, and also keep all that the earlier output folder `DIR` holds")
+	flag.Category = config.OutputHeading
+	return flag
 }
 
 // prepareToAdd takes the mirror's settings from the folder that a run adds to.

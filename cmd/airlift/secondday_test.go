@@ -122,7 +122,7 @@ func TestServeRestartsAsItWas(t *testing.T) {
 	restart()
 	before := w.tree("airlift-out")
 	w.unset("AIRLIFT_PULL_USERNAME", "AIRLIFT_PULL_PASSWORD")
-	output{w: w}.match("serve", restart(), []string{"requires the login of puller", "!new CA", "!Next"})
+	output{w: w}.match("serve", restart(), []string{"requires the login of puller", "!new CA", "!Next", "!Waiting"})
 	if !maps.Equal(before, w.tree("airlift-out")) {
 		t.Error("the folder has changed")
 	}

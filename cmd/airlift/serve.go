@@ -20,17 +20,10 @@ func (c *call) serveCommand() *cli.Command {
 			"Name its own host with --plain-http to serve without TLS. Ctrl-C stops it.",
 		UsageText: "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000\n" +
 			"airlift serve --bundle site.tar --bundle update.tar --verify-key site.pub --listen :5000 --to bastion.example:5000",
-		Flags: append([]cli.Flag{servedBundlesFlag()},
+		Flags: append([]cli.Flag{pathsFlag("bundle", "serve the bundle at `PATH`; repeat it for each update, the oldest first")},
 			c.settings([]string{"verify-key", "listen", "log-requests", "tls-cert", "tls-key"}, namingSettings, networkSettings)...),
 		Before: c.readConfig,
 		Action: c.action(runServe),
-	}
-}
-
-func servedBundlesFlag() cli.Flag {
-	return &cli.StringSliceFlag{
-		Name: "bundle", KeepSpace: true,
-		Usage: "serve the bundle at `PATH`; repeat it for each update, the oldest first",
 	}
 }
 
@@ -77,11 +70,10 @@ func runServe(ctx context.Context, c *call) error {
 		ready("It requires the login of %s.", server.User)
 	}
 	ready("Serving %s on %s until Ctrl-C.", units.Count(bundles.CountImages(), "image"), server.URL)
-	stop := context.AfterFunc(ctx, func() { c.note("Waiting for the pulls in flight. Press Ctrl-C again to cut them off.") })
-	defer stop()
 	var log func(string)
 	if c.config.LogRequests {
 		log = func(line string) { c.note("%s", line) }
 	}
-	return server.Run(ctx, log)
+	waiting := func() { c.note("Waiting for the pulls in flight. Press Ctrl-C again to cut them off.") }
+	return server.Run(ctx, log, waiting)
 }

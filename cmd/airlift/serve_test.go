@@ -67,3 +67,38 @@ func TestVersion2StillOpens(t *testing.T) {
 		t.Error("the run bit or the lock's files are lost")
 	}
 }
+
+func TestServeKeepsOnlyItsOwnLogin(t *testing.T) {
+	w := newWorld(t)
+	w.run(0, "save app.yaml --bundle site.tar"+viaUpstream)
+	w.run(0, "sync app.yaml --out synced"+toMirror)
+	const serve = "serve --bundle site.tar --listen 127.0.0.1:0 --out "
+	serveOnce := func(folderAndFlags string, patterns ...string) {
+		t.Helper()
+		server := w.start(serve + folderAndFlags)
+		server.awaitText("Serving")
+		_ = server.Process.Signal(os.Interrupt)
+		server.succeeds()
+		output{w: w}.match("serve", server.printed.String(), patterns)
+	}
+	serveOnce("served --to localhost:5000", "requires the login of puller")
+	serveOnce("taken --to localhost:5000", "requires the login of puller")
+	w.run(0, "load --bundle site.tar --out taken"+intoMirror)
+	w.unset("AIRLIFT_PULL_USERNAME", "AIRLIFT_PULL_PASSWORD")
+
+	// These two folders have the login of the other mirror.
+	for _, folder := range []string{"synced", "taken"} {
+		serveOnce(folder, "Anyone who can reach it", "warning: .*no login that `serve` wrote")
+		serveOnce(folder+" --to localhost:5000", "Anyone who can reach it")
+		w.lacks(folder + "/node/config.json")
+	}
+
+	// A folder in a file's place can't be read, even by root.
+	for _, name := range []string{"airlift.lock", ".airlift-inputs", "node/config.json", "secrets/serve/tls.key"} {
+		w.sh(0, "mv served/"+name+" aside; mkdir served/"+name)
+		w.run(2, serve+"served").err("can't read", name, "!new CA").out("!Serving")
+		w.sh(0, "rmdir served/"+name+"; mv aside served/"+name)
+	}
+	w.sh(0, "rm served/airlift.lock")
+	serveOnce("served --to 127.0.0.1:5001", "requires the login of puller")
+}

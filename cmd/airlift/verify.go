@@ -23,7 +23,7 @@ func (c *call) verifyCommand() *cli.Command {
 		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
 		Flags: append(c.settings([]string{"lock", "verify-key"}, probeSettings, mirrorSettings),
 			dirFlag(),
-			&cli.StringSliceFlag{Name: "bundle", Usage: "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"},
+			pathsFlag("bundle", "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"),
 			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
 		),
 		Before: c.readConfig,

@@ -29,6 +29,8 @@ type Record struct {
 	Inputs []Input `json:"inputs"`
 	// Secrets is set if the lock was left as it was, and so may not say how these manifests pull.
 	Secrets *SecretUses `json:"secrets,omitempty"`
+	// ServedAs is set if `serve` wrote the folder, to the name that nodes pull from.
+	ServedAs ref.Root `json:"servedAs,omitempty"`
 }
 
 // Input is a manifest, an image list, kubeadm's config, or the images that were named one by one.

@@ -156,6 +156,9 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 
 func (f *folder) record() outdir.Record {
 	record := outdir.Record{Inputs: f.inputs}
+	if f.served {
+		record.ServedAs = f.lock.Mirror.PullFrom
+	}
 	if f.describedBy != nil {
 		record.Secrets = &outdir.SecretUses{Name: f.lock.Mirror.SecretName, Uses: map[ref.Ref][]lock.Use{}}
 		for _, image := range f.lock.Images {

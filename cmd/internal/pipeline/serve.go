@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"slices"
 
 	"github.com/airlift/airlift/auth"
@@ -31,13 +32,14 @@ type Server struct {
 	certificate *tls.Certificate
 }
 
-// Run serves until ctx ends and the pulls in flight have finished.
+// Run serves until ctx ends and the pulls in flight have finished. It calls waiting if there are any.
 // log, if set, gets a line for each request.
-func (s *Server) Run(ctx context.Context, log func(line string)) error {
-	if log == nil {
-		return serve.Run(ctx, s.listener, s.registry, s.certificate)
+func (s *Server) Run(ctx context.Context, log func(line string), waiting func()) error {
+	var handler http.Handler = s.registry
+	if log != nil {
+		handler = serve.Logged(handler, log)
 	}
-	return serve.Run(ctx, s.listener, serve.Logged(s.registry, log), s.certificate)
+	return serve.Run(ctx, s.listener, handler, s.certificate, waiting)
 }
 
 // Serve checks the bundles, takes the address and writes the files.
@@ -104,22 +106,31 @@ func (r *Run) checkServed(ctx context.Context, bundles Bundles) error {
 	return r.requireRecordedSigners(images)
 }
 
-// serveLogin returns the login to require: the environment's, or else the one that the folder gave to
-// nodes. With --no-credentials it is still required, and only isn't written.
+// serveLogin returns the login to require: the environment's, or else the one that an earlier `serve` gave
+// to nodes. A folder that another command wrote has another mirror's login, which is never taken.
+// With --no-credentials it is still required, and only isn't written.
 func (r *Run) serveLogin() (auth.Login, error) {
+	record, err := outdir.ReadRecord(r.Dir)
+	if err != nil {
+		return auth.Login{}, err
+	}
+	previous, err := r.previousLock(r.LockFile)
+	if err != nil {
+		return auth.Login{}, err
+	}
 	var sources credentialSources
-	previous, err := readMirrorLock(r.LockFile)
-	if err == nil {
-		sources.folder, err = outdir.ReadAccess(r.Dir, previous.Mirror)
+	if record.ServedAs != "" {
+		sources.folder, err = outdir.ReadAccess(r.Dir, &lock.Mirror{Naming: ref.Naming{PullFrom: record.ServedAs}})
 		if err != nil {
 			return auth.Login{}, err
 		}
 	}
 	chosen, err := sources.chooseForNodes(r.Warn)
-	if err == nil && chosen.Login.IsZero() && previous != nil && previous.Mirror.SecretName != "" {
+	hadSecret := previous != nil && previous.Mirror != nil && previous.Mirror.SecretName != ""
+	if err == nil && chosen.Login.IsZero() && hadSecret {
 		r.Warn(problem.Warning{
 			Where: r.Dir,
-			Why:   "its manifests name a pull secret, but it holds no login, so anyone can now pull from this server",
+			Why:   "its manifests name a pull secret, but it holds no login that `serve` wrote, so anyone can pull from this server",
 			Fix:   "Set " + pullVariables + ", and start it again.",
 		})
 	}

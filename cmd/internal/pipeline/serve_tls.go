@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"crypto/tls"
+	"errors"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -78,15 +80,14 @@ func (r *Run) givenIdentity(names []string) (serve.Identity, error) {
 }
 
 func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
-	read := func(name string) []byte {
-		data, _ := os.ReadFile(filepath.Join(r.Dir, name))
-		return data
+	kept, err := r.savedIdentity()
+	if err != nil {
+		return kept, err
 	}
 	if host, _, _ := net.SplitHostPort(r.Config.Listen); host != "" && !net.ParseIP(host).IsUnspecified() {
 		names = append(names, host)
 	}
 	names = append(names, "localhost", "127.0.0.1", "::1")
-	kept := serve.Identity{CA: read(outdir.ServeCA), Cert: read(outdir.ServeCert), Key: read(outdir.ServeKey)}
 	if kept.Check(names) == nil {
 		return kept, nil
 	}
@@ -110,4 +111,16 @@ func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
 		}
 	}
 	return serve.Generate(append(names, hostname))
+}
+
+// savedIdentity leaves out a file that is missing. One that can't be read is no reason for a new CA.
+func (r *Run) savedIdentity() (saved serve.Identity, err error) {
+	for name, into := range map[string]*[]byte{outdir.ServeCA: &saved.CA, outdir.ServeCert: &saved.Cert, outdir.ServeKey: &saved.Key} {
+		*into, err = os.ReadFile(filepath.Join(r.Dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return saved, problem.BadInput("can't read the saved certificate: %v", err).
+				Next("Run this as the user who wrote the folder, or as root.")
+		}
+	}
+	return saved, nil
 }
