@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/interrupt"
+	"github.com/airlift/airlift/internal/layout"
+	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/redact"
 )
@@ -85,24 +88,54 @@ func (r *Reader) readChart(ctx context.Context, path string, release *helm.Relea
 	if err != nil {
 		return unreadable(path, err)
 	}
-	_ = filepath.WalkDir(realPath(path), func(path string, entry fs.DirEntry, err error) error { // helm reports what it can't read.
-		if err == nil && !entry.IsDir() {
-			r.noteLocal(path)
-		}
-		return nil
-	})
 	if !info.IsDir() {
+		r.noteLocal(path)
 		data, err := readPath(path)
 		if err == nil {
 			release.Package, err = openChart(data, path, "")
 		}
 		return err
 	}
-	release.Package, release.PackError = helm.Pack(ctx, realPath(path))
+	folder := realPath(path)
+	strays := r.straysIn(folder)
+	release.Package, release.PackError = helm.Pack(ctx, folder, func(name string) bool {
+		return slices.ContainsFunc(strays, func(stray string) bool { return name == stray || strings.HasPrefix(name, stray+"/") })
+	})
 	if release.PackError != nil { // Rendering it gives the better message, and may even work.
-		release.Folder = realPath(path)
+		release.Folder = folder
 	}
 	return nil
+}
+
+// straysIn notes a chart's files as read, and lists what lies among them and must not travel with
+// them: git's history, and airlift's own files, of which an output folder holds a login.
+func (r *Reader) straysIn(folder string) (strays []string) {
+	skipped := map[string]bool{}
+	for _, path := range r.Skip {
+		skipped[realPath(path)] = true
+	}
+	if exists(folder, lock.Name) && exists(folder, layout.NodeDir) { // The chart's folder is an output folder too.
+		for _, name := range append([]string{lock.Name}, layout.Entries...) {
+			skipped[filepath.Join(folder, name)] = name != layout.ChartsDir && name != layout.FilesDir
+		}
+	}
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return nil //nolint:nilerr // helm reports what it can't read.
+		}
+		path := filepath.Join(folder, name)
+		isStray := skipped[path] || entry.Name() == ".git" || entry.IsDir() && exists(path, lock.Name)
+		if isStray {
+			strays = append(strays, name)
+		} else if !entry.IsDir() {
+			r.noteLocal(path)
+		}
+		if isStray && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return strays
 }
 
 // prepare reads the values, and renders the release unless the caller does that.

@@ -141,18 +141,21 @@ func (s *scanner) versionWithoutImage(n *yaml.Node) {
 	spec := yamledit.Get(n, "spec")
 	own := strings.ToLower(s.object.Group + "/" + s.object.Kind)
 	isOwn := func(word string) bool { return len(word) >= 3 && strings.Contains(own, strings.ToLower(word)) }
+	if namesMainImage(spec, isOwn) {
+		return
+	}
 	for keyNode, value := range yamledit.Entries(spec) {
-		key, owner := keyNode.Value, spec
+		key := keyNode.Value
 		stem, isVersionKey := strings.CutSuffix(key, "Version")
 		switch {
 		case key == "version", isVersionKey && isOwn(stem):
-		case isOwn(key) || key == "topology":
-			key, owner, value = key+".version", value, yamledit.Get(value, "version")
+		case (isOwn(key) || key == "topology") && !namesMainImage(value, isOwn):
+			key, value = key+".version", yamledit.Get(value, "version")
 		default:
 			continue
 		}
 		version := yamledit.Text(value)
-		if !versionValue.MatchString(version) || namesMainImage(spec, isOwn) || namesMainImage(owner, isOwn) {
+		if !versionValue.MatchString(version) {
 			continue
 		}
 		// An image of this very version, wherever the object or the user names it, is the main one.

@@ -209,7 +209,7 @@ func (s *scanner) joinOne(g *split) bool {
 		return false
 	}
 	found := Occurrence{Ref: image, Rule: r.name, Pod: last.pod}
-	if s.mayGainHost(g, pieces) && !r.user {
+	if g.fields[partRegistry] == nil && s.mayGainHost(pieces[0]) && !r.user {
 		s.hostless(image, &c, *last)
 		return true
 	}
@@ -225,10 +225,10 @@ func (s *scanner) joinOne(g *split) bool {
 	return true
 }
 
-// mayGainHost reports whether a chart that isn't at hand may put a registry ahead of these pieces.
-func (s *scanner) mayGainHost(g *split, pieces []field) bool {
-	first, _, _ := strings.Cut(pieces[0].text, "/")
-	return g.fields[partRegistry] == nil && !ref.IsHost(first) && s.inValues()
+// mayGainHost reports whether a chart that isn't at hand may put a registry ahead of a field.
+func (s *scanner) mayGainHost(f field) bool {
+	first, _, _ := strings.Cut(f.text, "/")
+	return !ref.IsHost(first) && s.inValues()
 }
 
 // hostless reports such a reference. It stays as it is even if the user names its image.

@@ -66,6 +66,10 @@ func (s *scanner) judge(f field) {
 		}
 		return
 	}
+	if err == nil && !r.user && keyEndsIn(f, "repository", "repo") && s.mayGainHost(f) {
+		s.hostless(image, c, f)
+		return
+	}
 	if !r.user && c.shape&untagged != 0 && r.verdict == isImage && f.pod == 0 && (s.version != "" || s.inValues()) {
 		if s.upgradeImage(f, c) {
 			return

@@ -101,6 +101,15 @@ func TestChartCrossesInABundleWithItsValues(t *testing.T) {
 	output{w: w}.match("the output", w.printed.String()+w.read("airlift-out/INSTALL.md"), []string{"!VALUESMARK", "!SETMARK"})
 }
 
+func TestOutputFolderInAChartIsNotPackedWithIt(t *testing.T) {
+	w := newChartWorld(t)
+	w.write("shop/.git/config", "[core]")
+	w.run(0, "sync shop --out shop/first"+toMirror)
+	w.run(0, "sync shop --out shop/first --check"+toMirror)
+	w.run(0, "sync shop"+toMirror)
+	w.script(0, "tar tzf airlift-out/charts/shop-1.0.0.tgz").out("templates/web.yaml", "!first", "!git")
+}
+
 func TestLockPinsAChart(t *testing.T) {
 	w := newChartWorld(t)
 	w.publishChart("1.0.0")

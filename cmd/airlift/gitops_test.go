@@ -109,6 +109,19 @@ func TestValueEditCountsOnlyIfTheRenderShowsIt(t *testing.T) {
 		out("!image.repository", "value: repo:10000/library/redis:8", `allowInsecureImages\s+value: "true"`)
 }
 
+func TestSecretGoesIntoValuesInTheFormThatTheChartTakes(t *testing.T) {
+	w := newChartWorld(t)
+	w.write("shop/values.yaml", shopValues+"imagePullSecrets: []\nglobal: {pullSecrets: []}\n")
+	w.write("shop/templates/web.yaml", strings.Replace(shopDeployment, "[{name: own}]", "{{ toJson .Values.imagePullSecrets }}", 1))
+	w.write("shop/templates/backup.yaml", strings.Replace(shopHook, "{containers",
+		`{imagePullSecrets: [{{ range .Values.global.pullSecrets }}{name: "{{ . }}"}{{ end }}], containers`, 1))
+	w.publishChart("1.0.0")
+	w.write("shop.yaml", w.expand(argoObject))
+	w.run(0, "rewrite shop.yaml --follow-charts --to repo:10000 --out -").
+		out(`"imagePullSecrets\[0\].name"\s+value: airlift-pull`, `"global.pullSecrets\[0\]"\s+value: airlift-pull`).
+		err("!can't give the pull secret.*shop/web")
+}
+
 func TestOCIRepositoryIsMirrored(t *testing.T) {
 	w := newChartWorld(t)
 	w.script(0, "helm package shop; helm push shop-1.0.0.tgz oci://$UPSTREAM/charts")
@@ -123,6 +136,7 @@ metadata: {name: shop}
 spec: {chartRef: {kind: OCIRepository, name: shop}}
 `))
 	w.unset("SSL_CERT_FILE")
+	w.run(2, "images shop.yaml app.yaml --strict --exclude HelmRelease/*").err("OCIRepository/shop")
 	w.run(0, "sync shop.yaml --follow-charts --strict"+toMirror)
 	w.file("airlift-out/manifests/shop.yaml", w.expand(`url: "oci://$MIRROR/k8s/charts/shop"`), "postRenderers")
 	if got, want := w.stored.Tagged("k8s/charts/shop:1.0.0"), w.images.Tagged("charts/shop:1.0.0"); got != want {
@@ -190,6 +204,18 @@ func TestInPlaceKeepsAKustomizationsShape(t *testing.T) {
 			t.Errorf("%s names the secret %d times:\n%s", build, count, built.stdout)
 		}
 	}
+}
+
+func TestInPlaceCoversARemoteBaseAndAFollowedChart(t *testing.T) {
+	tr.Program(t, "kubectl")
+	w := newChartWorld(t)
+	w.publishChart("1.0.0")
+	w.write("published/app.yaml", appManifest)
+	w.write("repo/shop.yaml", w.expand(fluxObjects))
+	w.write("repo/kustomization.yaml", w.expand("resources: [$CHARTS/app.yaml, shop.yaml]\nimages: [{name: redis, newName: quay.io/shop/redis}]\n"))
+	w.run(0, "rewrite repo --in-place --follow-charts --to repo:10000").out("Edited 1 file")
+	w.script(0, "kubectl kustomize repo").
+		out("!image: quay.io", "image: repo:10000/shop/redis:7", "url: oci://repo:10000/charts", "newName: repo:10000/shop/web")
 }
 
 func TestInPlaceEditsAllOrNone(t *testing.T) {

@@ -40,7 +40,7 @@ func (c *call) rewriteCommand() *cli.Command {
 
 func runRewrite(ctx context.Context, c *call) error {
 	filter := c.dir() == "-"
-	inPlace := c.config.InPlace && !filter
+	inPlace := c.config.InPlace && !filter && !c.cli.IsSet("out")
 	if c.cli.Bool("in-place") && (c.cli.IsSet("out") || c.cli.Bool("add") || c.cli.IsSet("add-folder")) {
 		return c.usageError("--in-place writes no folder, so it can't go with --out or --add")
 	}

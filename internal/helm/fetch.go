@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,12 +17,14 @@ import (
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
-// Pack packs a chart's folder. The same files give the same bytes.
-func Pack(ctx context.Context, folder string) (Package, error) {
+// Pack packs a chart's folder, but for the files that leaveOut names by their paths in it. The same
+// files give the same bytes.
+func Pack(ctx context.Context, folder string, leaveOut func(name string) bool) (Package, error) {
 	p, err := download(ctx, call{args: []string{"package"}}, folder, "")
 	if err != nil {
 		return Package{}, err
 	}
+	maps.DeleteFunc(p.files, func(name string, _ []byte) bool { return leaveOut(name) })
 	return p.repacked()
 }
 

@@ -22,7 +22,7 @@ func TestAFoldersDigestDependsOnItsContentAlone(t *testing.T) {
 				t.Fatal("can't write", file)
 			}
 		}
-		p, err := Pack(t.Context(), folder)
+		p, err := Pack(t.Context(), folder, func(string) bool { return false })
 		if err != nil {
 			t.Fatal(err)
 		}

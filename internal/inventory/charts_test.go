@@ -19,7 +19,7 @@ func TestChartIsRenderedAsTheSiteWill(t *testing.T) {
 	holds(t, []byte(strings.Join(names(inv), " ")), "acme/web:v1", "acme/migrate:v1", "acme/convert:v1", "acme/backup:v1", "kubectl:v1.33.4")
 	rendered := throughBundle(t, inv)
 	holds(t, rendered.Files[1].Data, "policy/v1\n", "!Job")
-	warned(t, rendered.Warnings, "stay upstream: quay.io/acme/backup:v1, quay.io/acme/convert:v1, quay.io/acme/migrate:v1")
+	warned(t, inv.HookWarnings(), "stay upstream: quay.io/acme/backup:v1, quay.io/acme/convert:v1, quay.io/acme/migrate:v1")
 	warned(t, gather(t, caseRequest("chart-with-hooks")).Warnings, "helm's default version chose the tag of registry.k8s.io/kubectl:")
 }
 

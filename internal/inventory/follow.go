@@ -36,6 +36,9 @@ type followed struct {
 	ClearRepo bool        `json:"clearRepo,omitempty"`
 	Uses      []chartUse  `json:"uses,omitempty"`
 	Values    []valueEdit `json:"values,omitempty"`
+	// SecretKeys are the values that get the pull secret, and Secured the objects that then name it.
+	SecretKeys []string `json:"secretKeys,omitempty"`
+	Secured    []string `json:"secured,omitempty"`
 	// Overrides and Workloads make Flux's post-renderer.
 	Overrides []override `json:"overrides,omitempty"`
 	Workloads []workload `json:"workloads,omitempty"`
@@ -52,18 +55,16 @@ type fluxSource struct {
 	Provider bool `json:"provider,omitempty"`
 }
 
-// followCharts fetches and renders the charts that Flux's, Argo CD's and k3s's objects name.
+// followCharts fetches and renders the charts that Flux's, Argo CD's and k3s's objects name, if the
+// request asks for that, and deals with Flux's other artifacts.
 func (g *gatherer) followCharts(ctx context.Context) error {
-	if !g.request.FollowCharts {
-		return nil
-	}
 	var errs []error
 	var artifacts []located
 	for _, in := range g.inputs {
 		for d, o := range in.objects {
 			switch kind := controller(o.Group + "/" + o.Kind); {
 			case g.skips(o):
-			case kind == flux || kind == argo || kind == k3s:
+			case g.request.FollowCharts && (kind == flux || kind == argo || kind == k3s):
 				errs = append(errs, g.followObject(ctx, in.locate(d, o)))
 			case o.Group == fluxSources && o.Kind == "OCIRepository":
 				artifacts = append(artifacts, in.locate(d, o))
@@ -210,10 +211,14 @@ func (g *gatherer) addArtifact(l located, newest string) {
 	}
 	artifact, err := ref.Parse(name)
 	if err != nil {
-		g.suspectOf(l, "names no one artifact, so none is mirrored", "Give it an oci:// URL, and a ref.tag or a ref.digest.")
+		g.suspectOf(l, "names no one artifact, so none is mirrored", "Give it a ref.tag or a ref.digest, or if it is a chart, pass --follow-charts.")
 		return
 	}
-	if !g.excludes(artifact) {
+	switch {
+	case g.excludes(artifact):
+	case !g.request.FollowCharts && !slices.Contains(g.options.Known, artifact):
+		g.suspectOf(l, "has Flux pull "+artifact.String()+", which is not mirrored", "Pass --follow-charts, or name it with --image.")
+	default:
 		g.add(artifact, Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: "oci-repository"}).Role = lock.Artifact
 		sourceOf(l).Artifact = artifact
 	}

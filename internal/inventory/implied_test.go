@@ -87,6 +87,9 @@ func TestObjectsThatHaveAnotherProgramPull(t *testing.T) {
 		})
 	}
 	refused(t, caseRequest("helmrelease-values-without-host.yaml"), "grafana/grafana:13.2.0 has no host")
+	untagged := piped(strings.Replace(read(t, caseRequest("helmrelease-values-without-host.yaml").Paths[0]), "tag: 13.2.0", "", 1))
+	untagged.Images = []string{"grafana/grafana:13.2.0"}
+	holds(t, render(t, gather(t, untagged), standard).Files[0].Data, "repository: grafana/grafana\n")
 	holds(t, []byte(refused(t, caseRequest("name-beside-empty-hub.yaml"), "director has no tag")), "!latest")
 }
 

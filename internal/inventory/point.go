@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -69,7 +68,8 @@ func (r renderer) useChart(chart lock.Chart, use lock.Use) {
 func (r renderer) pointInstaller(f followed, p *yamledit.Patch) {
 	f.pointImages(p, r.name, r.SecretName)
 	for _, use := range f.Uses {
-		patched := slices.ContainsFunc(f.Workloads, func(w workload) bool { return w.Kind+"/"+w.Name == use.Object })
+		patched := slices.Contains(f.Secured, use.Object) ||
+			slices.ContainsFunc(f.Workloads, func(w workload) bool { return w.Kind+"/"+w.Name == use.Object })
 		r.use(use.Ref, lock.Use{Namespace: use.Namespace, Secret: r.SecretName != "" && patched})
 		if r.SecretName != "" && !patched {
 			r.indirect[use.Ref.String()] = true
@@ -126,27 +126,22 @@ func (f followed) argoSource(p *yamledit.Patch) (*yamledit.Patch, []string) {
 func (f followed) pointImages(p *yamledit.Patch, name func(ref.Ref) ref.Ref, secretName string) {
 	done := map[string]bool{}
 	for _, edit := range f.Values {
-		var keys []string
-		for _, key := range edit.Path {
-			keys = append(keys, strings.ReplaceAll(key, ".", `\.`))
-		}
-		key := strings.Join(keys, ".")
+		key, inSpec := setKey(edit.Path), slices.Concat([]string{"spec", "values"}, edit.Path)
 		switch {
-		case done[key]:
-		case f.Controller == argo:
-			var parameter yamledit.Patch
-			parameter.Set(key, "name")
-			parameter.Set(edit.value(name), "value")
-			source, above := f.argoSource(p)
-			source.Add(parameter, append(above, "helm", "parameters")...)
-		case f.Controller == k3s:
-			p.Set(edit.value(name), "spec", "set", key)
+		case done[key]: // Several images share a registry.
+		case f.Controller != flux:
+			f.set(p, key, edit.value(name))
 		case edit.Part == permission:
-			p.SetTrue(slices.Concat([]string{"spec", "values"}, edit.Path)...)
+			p.SetTrue(inSpec...)
 		default:
-			p.Set(edit.value(name), slices.Concat([]string{"spec", "values"}, edit.Path)...)
+			p.Set(edit.value(name), inSpec...)
 		}
 		done[key] = true
+	}
+	for _, key := range f.SecretKeys {
+		if secretName != "" {
+			f.set(p, key, secretName)
+		}
 	}
 	var renderer yamledit.Patch
 	for _, entry := range imageEntries(f.Overrides, name) {
@@ -158,6 +153,19 @@ func (f followed) pointImages(p *yamledit.Patch, name func(ref.Ref) ref.Ref, sec
 	if !renderer.IsEmpty() {
 		p.Add(renderer, "spec", "postRenderers")
 	}
+}
+
+// set is helm's --set, as an Application or a HelmChart spells it.
+func (f followed) set(p *yamledit.Patch, key, value string) {
+	if f.Controller == k3s {
+		p.Set(value, "spec", "set", key)
+		return
+	}
+	var parameter yamledit.Patch
+	parameter.Set(key, "name")
+	parameter.Set(value, "value")
+	source, above := f.argoSource(p)
+	source.Add(parameter, append(above, "helm", "parameters")...)
 }
 
 func (r renderer) pointSource(s fluxSource, p *yamledit.Patch) {
@@ -172,8 +180,8 @@ func (r renderer) pointSource(s fluxSource, p *yamledit.Patch) {
 		r.use(s.Artifact, use)
 		name := r.name(s.Artifact)
 		p.Set("oci://"+name.Repository(), "spec", "url")
-		if digest := cmp.Or(name.Digest, s.Artifact.Digest); digest != "" {
-			p.Set(digest, "spec", "ref", "digest")
+		if name.Digest != "" {
+			p.Set(name.Digest, "spec", "ref", "digest")
 		}
 	}
 	if s.Provider {

@@ -205,13 +205,20 @@ func (r renderer) renderRelease(in *input, out *Output) {
 	for _, use := range slices.Concat(in.uses(in.Namespace), in.Later) {
 		r.use(use.Ref, lock.Use{Namespace: use.Namespace, Secret: use.InPod && r.SecretName != ""})
 	}
-	if in.HookImages != "" {
-		r.Warnings = append(r.Warnings, problem.Warning{
-			Where: in.Origin,
-			Why:   "Helm 3 shows no hooks to a post-renderer, so if it installs this chart, these images stay upstream: " + in.HookImages,
-			Fix:   "Use Helm 4, or set their names in the mirror, and the pull secret, in the chart's values.",
-		})
+}
+
+// HookWarnings names the images that Helm 3 would not take from the mirror.
+func (inv *Inventory) HookWarnings() (warnings []problem.Warning) {
+	for _, in := range inv.inputs {
+		if in.Release != nil && in.HookImages != "" {
+			warnings = append(warnings, problem.Warning{
+				Where: in.Origin,
+				Why:   "Helm 3 shows no hooks to a post-renderer, so if it installs this chart, these images stay upstream: " + in.HookImages,
+				Fix:   "Use Helm 4, or set their names in the mirror, and the pull secret, in the chart's values.",
+			})
+		}
 	}
+	return warnings
 }
 
 // restoreCharts takes the files of charts/ from a bundle's. It returns what is wrong with them, or "".

@@ -29,8 +29,10 @@ func (g *gatherer) skips(o *manifests.Object) bool {
 func (g *gatherer) settleUntagged() {
 	mirrored := map[string]ref.Ref{}
 	for _, in := range g.inputs {
-		for _, image := range in.images() {
-			mirrored[image.Repository()] = image
+		for _, o := range in.objects {
+			for _, image := range o.Images {
+				mirrored[image.Ref.Repository()] = image.Ref
+			}
 		}
 	}
 	type place struct {

@@ -54,11 +54,11 @@ func (t *trial) point(ctx context.Context, f *followed, installed renderings) []
 	left := upstreamIn(installed)
 	try := func(edited followed) bool {
 		after, ok := t.try(ctx, edited)
-		if ok && len(after) < len(left) {
-			*f, left = edited, after
-			return true
+		if !ok || len(upstreamIn(after)) >= len(left) {
+			return false
 		}
-		return false
+		*f, left = edited, upstreamIn(after)
+		return true
 	}
 	if t.controller == flux {
 		edited := *f
@@ -90,6 +90,9 @@ func (t *trial) point(ctx context.Context, f *followed, installed renderings) []
 			try(with(edits))
 		}
 	}
+	if t.controller != flux {
+		t.addSecrets(ctx, f, values)
+	}
 	return left
 }
 
@@ -98,9 +101,9 @@ func isPostRendered(o *manifests.Object) bool { return o.HelmHook == "" }
 
 // try renders the object with edits. It fails if that gives any name that is neither an image's own
 // nor its name in the mirror.
-func (t *trial) try(ctx context.Context, f followed) (left []ref.Ref, ok bool) {
+func (t *trial) try(ctx context.Context, f followed) (renderings, bool) {
 	var patch yamledit.Patch
-	f.pointImages(&patch, trialMirror.Pull, "trial")
+	f.pointImages(&patch, trialMirror.Pull, trialSecret)
 	document, err := yamledit.Parse([]byte(yamledit.JSON(t.node)))
 	if err != nil || document.Patch(document.Root, patch) != nil {
 		return nil, false
@@ -122,7 +125,7 @@ func (t *trial) try(ctx context.Context, f followed) (left []ref.Ref, ok bool) {
 			return nil, false
 		}
 	}
-	return upstreamIn(after), true
+	return after, true
 }
 
 // upstreamIn lists each use of an image that is not the trial's mirror's. A controller runs no test by itself.
