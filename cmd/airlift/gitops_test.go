@@ -122,6 +122,15 @@ func TestSecretGoesIntoValuesInTheFormThatTheChartTakes(t *testing.T) {
 		err("!can't give the pull secret.*shop/web")
 }
 
+func TestWhatAFollowedChartHidesFailsStrict(t *testing.T) {
+	w := newChartWorld(t)
+	w.write("shop/templates/calico.yaml", "apiVersion: operator.tigera.io/v1\nkind: Installation\nmetadata: {name: default}\n")
+	w.publishChart("1.0.0")
+	w.write("shop.yaml", w.expand(strings.Replace(fluxObjects, "valuesFrom: [", "valuesFrom: [{kind: Secret, name: sealed}, ", 1)))
+	w.run(2, "images shop.yaml --follow-charts --strict").err("makes Installation/default", "takes values from Secret/sealed")
+	w.run(0, "images shop.yaml --follow-charts --strict --exclude Installation/default --exclude Secret/sealed").out("shop/web:2")
+}
+
 func TestOCIRepositoryIsMirrored(t *testing.T) {
 	w := newChartWorld(t)
 	w.script(0, "helm package shop; helm push shop-1.0.0.tgz oci://$UPSTREAM/charts")

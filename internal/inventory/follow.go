@@ -1,21 +1,18 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
-
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/helm"
-	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
-	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/glob"
 	"github.com/airlift/airlift/manifests"
+	"github.com/airlift/airlift/manifests/calico"
 )
 
 const followedRule = "followed-chart"
@@ -42,17 +39,6 @@ type followed struct {
 	// Overrides and Workloads make Flux's post-renderer.
 	Overrides []override `json:"overrides,omitempty"`
 	Workloads []workload `json:"workloads,omitempty"`
-}
-
-// fluxSource is a HelmRepository or an OCIRepository to point at the mirror.
-type fluxSource struct {
-	Object    objectID `json:"object"`
-	Namespace string   `json:"namespace"`
-	// Artifact is an OCIRepository's. Charts are those that a HelmRepository serves.
-	Artifact ref.Ref      `json:"artifact,omitzero"`
-	Charts   []lock.Chart `json:"charts,omitempty"`
-	// Provider is set if it logs in through a cloud.
-	Provider bool `json:"provider,omitempty"`
 }
 
 // followCharts fetches and renders the charts that Flux's, Argo CD's and k3s's objects name, if the
@@ -113,9 +99,10 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 	if err := badNamespace(s.Namespace, ""); err != nil {
 		return errors.New(problem.From(err).Why)
 	}
+	s.missing = slices.DeleteFunc(s.missing, func(name string) bool { return glob.MatchAny(g.request.Exclude, name) })
 	if len(s.missing) > 0 {
 		g.suspectOf(i.located, "takes values from "+strings.Join(s.missing, ", ")+", which airlift can't read, so its chart may run other images",
-			"Add them to the inputs if they choose images.")
+			"Add them to the inputs, or if they choose no image, name them with --exclude.")
 	}
 	installed, err := t.render(ctx, i.node)
 	if err != nil {
@@ -125,12 +112,30 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 		Object: i.id, Controller: i.controller, Source: i.source, Namespace: i.namespace(), Archive: g.carry(chart),
 		InRegistry: i.repository.node != nil && i.repository.Kind == "OCIRepository", ClearRepo: yamledit.Text(i.node, "spec", "repo") != "",
 	}
-	where := at(i.in.Origin, i.Line)
 	t.wanted = installed.images()
 	for _, r := range installed {
 		for _, use := range r.uses(s.Namespace) {
 			g.add(use.Ref, Location{File: i.in.Origin, Line: i.Line, Object: i.String(), Rule: followedRule})
 			f.Uses = append(f.Uses, use)
+		}
+	}
+	g.reportFollowed(ctx, &t, s.Release, installed)
+	if left := t.point(ctx, &f, installed); len(left) > 0 {
+		g.suspectOf(i.located, "still pulls "+joinRefs(left)+" from upstream, since no value that airlift tried moves it",
+			"Set the mirror's name for it in the chart's values, or leave it upstream with --exclude.")
+	}
+	i.in.Followed = append(i.in.Followed, f)
+	g.addSource(i, chart)
+	return nil
+}
+
+// reportFollowed says what a followed chart may pull beyond the images that it names.
+func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Release, installed renderings) {
+	i, where := t.installer, at(t.in.Origin, t.Line)
+	for _, o := range installed[0].objects {
+		if (calico.IsInstallation(*o) || o.Kind == controlPlaneKind) && !g.skips(o) {
+			g.suspectOf(i.located, "has a chart that makes "+o.String()+", whose images airlift derives only for a chart among the inputs",
+				fmt.Sprintf("Add the chart itself to the inputs, copy the mirror's settings from its manifest into these values, and pass --exclude %s.", o))
 		}
 	}
 	for _, suspect := range installed[0].suspects {
@@ -144,14 +149,7 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 		g.warn(where, fmt.Sprintf("helm can't render the chart of %s as an upgrade, so an image that only an upgrade pulls would be missed: %v", i.Object, t.upgradeErr),
 			"Name such images with --image.")
 	}
-	g.warnOfDefaultVersion(ctx, where, s.Release, t.site, installed.fromChart(i))
-	if left := t.point(ctx, &f, installed); len(left) > 0 {
-		g.suspectOf(i.located, "still pulls "+joinRefs(left)+" from upstream, since no value that airlift tried moves it",
-			"The mirror has it: set its name there in the chart's values.")
-	}
-	i.in.Followed = append(i.in.Followed, f)
-	g.addSource(i, chart)
-	return nil
+	g.warnOfDefaultVersion(ctx, where, release, t.site, installed.fromChart(i))
 }
 
 func (g *gatherer) suspectOf(l located, why, fix string) {
@@ -171,113 +169,4 @@ func (g *gatherer) pull(ctx context.Context, chart helm.Chart) (helm.Package, er
 		g.pulled[key] = p
 	}
 	return p, err
-}
-
-// addSource has the object in which Flux finds a chart pointed at the mirror.
-func (g *gatherer) addSource(i installer, chart helm.Package) {
-	switch {
-	case i.controller != flux:
-	case i.repository.Kind == "OCIRepository":
-		g.addArtifact(i.repository, strings.ReplaceAll(chart.Version, "+", "_"))
-	default:
-		source := sourceOf(i.repository)
-		source.Charts = append(source.Charts, chart.Chart)
-	}
-}
-
-func sourceOf(l located) *fluxSource {
-	if known := slices.IndexFunc(l.in.Sources, func(s fluxSource) bool { return s.Object == l.id }); known >= 0 {
-		return &l.in.Sources[known]
-	}
-	provider := yamledit.Text(l.node, "spec", "provider")
-	l.in.Sources = append(l.in.Sources, fluxSource{Object: l.id, Namespace: l.namespace(), Provider: provider != "" && provider != "generic"})
-	return &l.in.Sources[len(l.in.Sources)-1]
-}
-
-// addArtifact mirrors what an OCIRepository names. For a range of versions, newest is the tag that helm chose, or "".
-func (g *gatherer) addArtifact(l located, newest string) {
-	if slices.ContainsFunc(l.in.Sources, func(s fluxSource) bool { return s.Object == l.id }) {
-		return
-	}
-	spec := yamledit.Get(l.node, "spec")
-	name := strings.TrimPrefix(yamledit.Text(spec, "url"), "oci://")
-	switch digest := yamledit.Text(spec, "ref", "digest"); {
-	case digest != "":
-		name += "@" + digest
-	case yamledit.Text(spec, "ref", "semver") != "":
-		name += ":" + newest
-	default:
-		name += ":" + cmp.Or(yamledit.Text(spec, "ref", "tag"), "latest")
-	}
-	artifact, err := ref.Parse(name)
-	if err != nil {
-		g.suspectOf(l, "names no one artifact, so none is mirrored", "Give it a ref.tag or a ref.digest, or if it is a chart, pass --follow-charts.")
-		return
-	}
-	switch {
-	case g.excludes(artifact):
-	case !g.request.FollowCharts && !slices.Contains(g.options.Known, artifact):
-		g.suspectOf(l, "has Flux pull "+artifact.String()+", which is not mirrored", "Pass --follow-charts, or name it with --image.")
-	default:
-		g.add(artifact, Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: "oci-repository"}).Role = lock.Artifact
-		sourceOf(l).Artifact = artifact
-	}
-}
-
-// trial renders one installer's chart, as it is and with edits.
-type trial struct {
-	installer
-	g     *gatherer
-	chart helm.Package
-	site  helm.Site
-	// wanted are the images of the object as it is.
-	wanted []ref.Ref
-	// upgradeErr is set once the chart has refused to render as an upgrade.
-	upgradeErr error
-}
-
-// renderings are a chart as an install, and if it allows, as an upgrade.
-type renderings []*rendering
-
-func (all renderings) images() (images []ref.Ref) {
-	for _, r := range all {
-		images = append(images, r.images()...)
-	}
-	return slices.Compact(slices.SortedFunc(slices.Values(images), ref.Compare))
-}
-
-// fromChart returns the install's images, unless a post-renderer may have changed them.
-func (all renderings) fromChart(i installer) []ref.Ref {
-	if len(yamledit.Items(i.node, "spec", "postRenderers")) > 0 {
-		return nil
-	}
-	return all[0].images()
-}
-
-// render does with an object what its controller would.
-func (t *trial) render(ctx context.Context, object *yaml.Node) (renderings, error) {
-	release := t.g.releaseOf(t.installer, object, t.chart).Release
-	once := func(site helm.Site) (*rendering, error) {
-		data, err := release.Template(ctx, site)
-		if err == nil && t.controller == flux {
-			data, err = postRender(data, yamledit.Items(object, "spec", "postRenderers"))
-		}
-		if err != nil {
-			return nil, err
-		}
-		return t.g.scanRendering(t.chart.FileName(), data)
-	}
-	installed, err := once(t.site)
-	// Argo CD renders every sync as an install.
-	if err != nil || t.controller == argo || t.upgradeErr != nil {
-		return renderings{installed}, err
-	}
-	site := withAPIs(t.site, installed.data)
-	site.Upgrade = true
-	upgraded, err := once(site)
-	if err != nil {
-		t.upgradeErr = err
-		return renderings{installed}, nil
-	}
-	return renderings{installed, upgraded}, nil
 }

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"context"
 	"path"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/internal/ref"
-	"github.com/airlift/airlift/manifests"
 )
 
 // valueEdit gives one of a chart's values a part of an image's name in the mirror.
@@ -43,101 +41,6 @@ func (e valueEdit) value(name func(ref.Ref) ref.Ref) string {
 		return name(e.Image).Path
 	}
 	return string(permission)
-}
-
-// trialMirror stands for any mirror while edits are tried.
-var trialMirror = ref.Naming{Registry: "mirror.invalid/trial", PullFrom: "mirror.invalid/trial", Layout: ref.LayoutPath}
-
-// point chooses the edits for f, and returns the images that a render with them still takes from
-// upstream. An edit is kept only if such a render shows the mirror's names.
-func (t *trial) point(ctx context.Context, f *followed, installed renderings) []ref.Ref {
-	left := upstreamIn(installed)
-	try := func(edited followed) bool {
-		after, ok := t.try(ctx, edited)
-		if !ok || len(upstreamIn(after)) >= len(left) {
-			return false
-		}
-		*f, left = edited, upstreamIn(after)
-		return true
-	}
-	if t.controller == flux {
-		edited := *f
-		for _, r := range installed {
-			edited.Overrides = append(edited.Overrides, overridesOf(&r.input, isPostRendered)...)
-			edited.Workloads = append(edited.Workloads, workloadsOf(&r.input, isPostRendered)...)
-		}
-		try(edited)
-	}
-	if len(left) == 0 {
-		return nil
-	}
-	values, err := t.g.releaseOf(t.installer, t.node, t.chart).MergedValues(ctx, t.site)
-	if err != nil {
-		return left
-	}
-	if guard := strings.Split(allowMirror, "."); yamledit.Get(values, guard...) != nil {
-		f.Values = []valueEdit{{Path: guard, Part: permission}}
-	}
-	with := func(edits ...[]valueEdit) followed {
-		edited := *f
-		edited.Values = slices.Concat(f.Values, slices.Concat(edits...))
-		return edited
-	}
-	// All at once is one render, and is the only way for images that share a registry.
-	candidates := findValues(values, left)
-	if !try(with(candidates...)) {
-		for _, edits := range candidates {
-			try(with(edits))
-		}
-	}
-	if t.controller != flux {
-		t.addSecrets(ctx, f, values)
-	}
-	return left
-}
-
-// Flux may not show hooks to its post-renderers.
-func isPostRendered(o *manifests.Object) bool { return o.HelmHook == "" }
-
-// try renders the object with edits. It fails if that gives any name that is neither an image's own
-// nor its name in the mirror.
-func (t *trial) try(ctx context.Context, f followed) (renderings, bool) {
-	var patch yamledit.Patch
-	f.pointImages(&patch, trialMirror.Pull, trialSecret)
-	document, err := yamledit.Parse([]byte(yamledit.JSON(t.node)))
-	if err != nil || document.Patch(document.Root, patch) != nil {
-		return nil, false
-	}
-	// The patch is in the tree. A refused upgrade would hide images, so it fails the trial.
-	attempt := *t
-	after, err := attempt.render(ctx, document.Root)
-	if err != nil || (attempt.upgradeErr == nil) != (t.upgradeErr == nil) {
-		return nil, false
-	}
-	images := after.images()
-	for _, image := range images {
-		if !slices.ContainsFunc(t.wanted, func(wanted ref.Ref) bool { return image == wanted || image == trialMirror.Pull(wanted) }) {
-			return nil, false
-		}
-	}
-	for _, wanted := range t.wanted {
-		if !slices.Contains(images, wanted) && !slices.Contains(images, trialMirror.Pull(wanted)) {
-			return nil, false
-		}
-	}
-	return after, true
-}
-
-// upstreamIn lists each use of an image that is not the trial's mirror's. A controller runs no test by itself.
-func upstreamIn(all renderings) (images []ref.Ref) {
-	for _, r := range all {
-		for _, use := range r.uses("") {
-			if !trialMirror.Holds(use.Ref) && !strings.HasPrefix(use.hook, "test") {
-				images = append(images, use.Ref)
-			}
-		}
-	}
-	return images
 }
 
 // value is one of a chart's strings.
