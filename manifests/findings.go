@@ -62,10 +62,10 @@ type Pod struct {
 	Node
 	// Account is the service account, if the pod lists no secret and so takes the account's.
 	Account string `json:"account,omitempty"`
-	// Field is set for a custom resource's own field for pull secrets, to its path below the node. It
-	// serves all the object's images. With Single, it holds one {name: SECRET} and not a list of them.
-	Field  []string `json:"field,omitempty"`
-	Single bool     `json:"single,omitempty"`
+	// Field is set for a custom resource's own field for pull secrets, to its keys below the node, joined
+	// by dots. It serves all the object's images. With Single, it holds one {name: SECRET}, not a list.
+	Field  string `json:"field,omitempty"`
+	Single bool   `json:"single,omitempty"`
 	// Namespace is where the secret must be, if not in the object's own.
 	Namespace string `json:"namespace,omitempty"`
 }

@@ -276,7 +276,7 @@ func (s *scanner) ruleIgnores(key, value string) bool {
 func (s *scanner) addSecretFields(n *yaml.Node, t objectType, o operand) {
 	first := len(s.object.Pods) + 1
 	add := func(owner *yaml.Node, path string, single bool) {
-		pod := Pod{Node: Node{parsed: owner}, Field: strings.Split(path, "."), Single: single, Namespace: o.secretNamespace}
+		pod := Pod{Node: Node{parsed: owner}, Field: path, Single: single, Namespace: o.secretNamespace}
 		if yamledit.Is(owner, yaml.MappingNode) {
 			s.object.Pods = append(s.object.Pods, pod)
 		}

@@ -3,6 +3,7 @@ package rewrite
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	yamledit "github.com/airlift/airlift/internal/edit/yaml"
 	"github.com/airlift/airlift/manifests"
@@ -39,9 +40,9 @@ func (t tree) addFields(object manifests.Object, own yamledit.Patch, o Options) 
 		switch {
 		case o.SecretName == "" || len(object.Images) == 0:
 		case pod.Single:
-			all.of(pod.Node).Set(o.SecretName, append(slices.Clone(pod.Field), "name")...)
-		case len(pod.Field) > 0:
-			all.of(pod.Node).AddName(o.SecretName, pod.Field...)
+			all.of(pod.Node).Set(o.SecretName, strings.Split(pod.Field+".name", ".")...)
+		case pod.Field != "":
+			all.of(pod.Node).AddName(o.SecretName, strings.Split(pod.Field, ".")...)
 		case pulls[i+1]:
 			all.of(pod.Node).AddName(o.SecretName, "imagePullSecrets")
 		}

@@ -159,7 +159,10 @@ namePrefix: prod-
 images:
   - name: quay.io/shop/web # pinned by the release job
     newTag: "2"
-`
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: add, path: /spec/replicas, value: 2}`
 
 func newRepository(t *testing.T) *world {
 	w := newWorld(t)

@@ -193,6 +193,7 @@ func (g *gatherer) addOccurrences() {
 }
 
 func (in *input) keepWhatChanges() {
+	in.parsed = nil
 	placed := map[int]bool{}
 	for _, id := range in.patched() {
 		placed[id.Document] = true

@@ -2,6 +2,7 @@ package inventory_test
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -184,4 +185,14 @@ data:
 	}
 	holds(t, throughBundle(t, inv).Files[1].Data, "{name: repo:10000/k8s/acme/proxy, version", "{name: cr.l5d.io/acme/debug, version")
 	warned(t, render(t, inv, inventory.RenderOptions{Naming: naming(mirror, ref.LayoutHost)}).Warnings, "change quay.io to repo:10000/k8s/quay.io")
+}
+
+func TestItemsOfAListAreToldApartByTheirPlace(t *testing.T) {
+	const item = `- apiVersion: controlplane.cluster.x-k8s.io/v1beta1
+  kind: KubeadmControlPlane
+  metadata: {name: site, namespace: %s}
+  spec: {version: %s}
+`
+	inv := gather(t, piped("kind: List\nitems:\n"+fmt.Sprintf(item, "old", "v1.33.4")+fmt.Sprintf(item, "new", "v1.34.3")))
+	holds(t, []byte(strings.Join(names(inv), " ")), "kube-apiserver:v1.33.4", "kube-apiserver:v1.34.3")
 }

@@ -75,6 +75,9 @@ func (r renderer) editKustomization(in *input, after []byte) ([]byte, error) {
 		return nil, failed(err)
 	}
 	data := charset.Decode(raw)
+	if !bytes.HasSuffix(data, []byte("\n")) { // A line after a final | block would change that block's value.
+		data = append(data, '\n')
+	}
 	for _, piece := range yamledit.Split(data) {
 		document, err := yamledit.Parse(data[piece.Start:piece.End])
 		if err != nil {

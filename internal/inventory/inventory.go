@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
 	"github.com/airlift/airlift/internal/helm"
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
@@ -168,6 +170,9 @@ type input struct {
 
 	data    []byte
 	release *helm.Release
+	// parsed is the nodes of the document that starts at parsedAt.
+	parsed   []*yaml.Node
+	parsedAt int
 	// source is the local file to edit in place. With built, it is a kustomization.
 	source string
 	built  bool

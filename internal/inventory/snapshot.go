@@ -22,7 +22,7 @@ const snapshotVersion = 2
 // pass over the newer ones in silence, and so must refuse them.
 func (inv *Inventory) formatVersion() int {
 	isNewer := func(image manifests.Occurrence) bool { return image.Field != nil || image.Prefix != "" }
-	hasField := func(pod manifests.Pod) bool { return pod.Field != nil }
+	hasField := func(pod manifests.Pod) bool { return pod.Field != "" }
 	for _, in := range inv.inputs {
 		if len(in.ControlPlanes)+len(in.Followed)+len(in.Sources) > 0 {
 			return 2

@@ -98,13 +98,14 @@ func (in *input) workloadsIn(namespace string) (workloads []Workload) {
 	return workloads
 }
 
-// parse returns an object's YAML, from its document or from the List that is its document.
+// parse returns an object's YAML. It keeps the last document's nodes, since a List has many objects.
 func (in *input) parse(d *manifests.Document, o *manifests.Object) *yaml.Node {
-	root := yamledit.First(in.data[d.Start:d.End])
-	for _, item := range slices.Concat(yamledit.Items(root, "items"), yamledit.Items(root)) {
-		if yamledit.Text(item, "kind") == o.Kind && yamledit.Text(item, "metadata", "name") == o.Name {
-			return item
+	if in.parsed == nil || in.parsedAt != d.Start {
+		document, err := yamledit.Parse(in.data[d.Start:d.End])
+		if err != nil { // The scan has parsed it.
+			return nil
 		}
+		in.parsed, in.parsedAt = document.Nodes(), d.Start
 	}
-	return root
+	return in.parsed[o.Index]
 }
