@@ -84,6 +84,42 @@ func TestWhichLoginGoesToTheCluster(t *testing.T) {
 	})
 }
 
+func TestWrongPasswordIsCalledWrong(t *testing.T) {
+	onBasicAndTokens(t, func(t *testing.T, w *world) {
+		wrong := []string{
+			"refused the login from AIRLIFT_USERNAME and AIRLIFT_PASSWORD: the user name or the password is wrong",
+			"^  Check AIRLIFT_USERNAME and AIRLIFT_PASSWORD", "!no login found", "!set AIRLIFT_USERNAME", "!Run `airlift login",
+		}
+		w.unset("AIRLIFT_PULL_USERNAME", "AIRLIFT_PULL_PASSWORD")
+		w.run(0, "sync app.yaml --no-credentials"+toMirror)
+		w.run(0, "save app.yaml --bundle b.tar"+viaUpstream)
+		w.env["AIRLIFT_PASSWORD"] = "mistyped"
+		for _, command := range []string{
+			"sync app.yaml" + toMirror, "sync --check app.yaml" + toMirror, "load --bundle b.tar --ca-file ca.crt --to $MIRROR/k8s",
+			"verify", "secrets --share-push-login", "prune --drop airlift-out/airlift.lock --keep airlift-out/airlift.lock",
+		} {
+			w.run(1, command).err(wrong...)
+		}
+
+		// This mirror lets anyone read, so only the push finds out.
+		w.guard.SetAccounts(w.guard.Accounts[0], tr.Account{})
+		w.run(1, "sync app.yaml --out open"+viaUpstream+"--to $MIRROR/open").err(wrong...)
+	})
+}
+
+func TestWrongPasswordThatPassesForNoLoginIsSuspected(t *testing.T) {
+	w := newWorld(t)
+	w.guard.Tokens = true
+	w.guard.SetAccounts(w.guard.Accounts[1], tr.Account{})
+	w.mirror.Inject(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if user, _, _ := r.BasicAuth(); user != "puller" && r.URL.Path == "/token" {
+			r.Header.Del("Authorization")
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.run(1, "sync app.yaml"+toMirror).err("refused the push with the login from AIRLIFT_USERNAME", "The password is wrong, or")
+}
+
 func TestPullLoginThatCannotReadOneRepositoryFailsTheRun(t *testing.T) {
 	w := newWorld(t)
 	w.mirror.Inject(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -171,10 +171,21 @@ func (c *Client) loginRefusal(r request, e *statusError, verb string) *problem.E
 		return problem.New(problem.LoginRefused, "%s refused the %s: no login found for it", host, verb).Next("%s", fix)
 	}
 	who := fmt.Sprintf("the login from %s", login.Origin)
-	if !accepted && (e.status == http.StatusUnauthorized || r.access == "") {
-		return problem.New(problem.LoginRefused, "%s refused %s", host, who).Next("%s", fix)
+	switch {
+	case !accepted && e.status == http.StatusUnauthorized:
+		wrong := "the user name or the password is wrong"
+		if login.Password == "" {
+			wrong = "the token is wrong, or has expired"
+		}
+		return problem.New(problem.LoginRefused, "%s refused %s: %s", host, who, wrong).Next("%s", fix)
+	case !accepted && r.access == "":
+		return problem.New(problem.LoginRefused, "%s refused %s (%s)", host, who, c.summarize(e)).Next("%s", fix)
+	case e.status == http.StatusUnauthorized:
+		// Where anyone may read, a wrong password can pass for no login until a right is needed.
+		fix = "The password is wrong, or that account lacks the right to this repository. " + fix
+	default:
+		fix = "Give that account the right to this repository, or use another. " + fix
 	}
-	fix = "Give that account the right to this repository, or use another. " + fix
 	if r.access == push && strings.Count(r.repo.Path, "/") >= 2 {
 		fix += " GitLab answers so for a name more than two levels below the project: there, use --layout flat."
 	}

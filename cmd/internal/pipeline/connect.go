@@ -17,7 +17,7 @@ import (
 // connectToPush checks the mirror's TLS and the push login. With no push login, one for pulling
 // will do for a run that has nothing to push. sample is a name in the mirror, which need not exist.
 func (r *Run) connectToPush(ctx context.Context, network *auth.Network, root ref.Root, sample ref.Ref) (*registry.Client, error) {
-	_, pushErr := auth.PushFromEnv()
+	push, pushErr := auth.PushFromEnv()
 	pull, pullErr := auth.PullFromEnv()
 	if err := cmp.Or(pushErr, pullErr); err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (r *Run) connectToPush(ctx context.Context, network *auth.Network, root ref
 	}
 	client := registry.New(registry.Options{
 		Network: network, Named: []string{root.Host()}, Notice: r.Notice, Link: r.link, Login: findLogin, Renew: r.keychain.Renew,
-		LoginFix: "Run `airlift login " + root.Host() + "`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD.",
+		LoginFix: fixForLogin(push, "Run `airlift login "+root.Host()+"`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD."),
 	})
 	asks, err := client.CheckLogin(ctx, root)
 	if err != nil || !asks {

@@ -79,6 +79,14 @@ func pushLogin(keychain *auth.Keychain, repository string) (auth.Login, error) {
 	return keychain.Find(repository)
 }
 
+// fixForLogin returns the advice for a refusal of login. It is usual, unless the login is the environment's for pushing.
+func fixForLogin(login auth.Login, usual string) string {
+	if push, _ := auth.PushFromEnv(); push.IsZero() || login != push {
+		return usual
+	}
+	return "Check AIRLIFT_USERNAME and AIRLIFT_PASSWORD. While they are set, a login from `airlift login` isn't used."
+}
+
 func noLoginForCluster(root ref.Root) *problem.Error {
 	return problem.BadInput("%s needs a login to pull, and airlift has none to give to the cluster", root.Host())
 }

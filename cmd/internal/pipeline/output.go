@@ -125,7 +125,7 @@ func (o *Output) connect(ctx context.Context, root ref.Root, login auth.Login) (
 	}
 	network = network.AsNode(access)
 	client := registry.New(registry.Options{
-		Network: network, Login: registry.Fixed(login), LoginFix: pullLoginFix,
+		Network: network, Login: registry.Fixed(login), LoginFix: fixForLogin(login, pullLoginFix),
 		Named: []string{root.Host()}, Notice: o.options.Notice,
 	})
 	if _, err := client.CheckLogin(ctx, root); err != nil {
