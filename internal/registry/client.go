@@ -102,9 +102,10 @@ func Fixed(login credential.Login) func(string) (credential.Login, error) {
 
 // host is what is known about one registry.
 type host struct {
-	name string
-	base *url.URL
-	pace pace
+	name    string
+	base    *url.URL
+	pace    pace
+	scanner scanner
 	*sharedHost
 
 	// What the registry has turned out not to take.
@@ -129,8 +130,6 @@ type host struct {
 	// These are keyed by repository. readable holds those that have served something, and pushing those
 	// that are about to be written.
 	readable, pushing, forbidsMissing map[string]bool
-	// lastScan is when the registry's scanner was last seen to get on.
-	lastScan time.Time
 }
 
 func (c *Client) host(name string) *host {

@@ -120,6 +120,39 @@ func TestQuotaForEachMinuteIsWaitedOut(t *testing.T) {
 	}
 }
 
+// goharbor/harbor, src/server/middleware/vulnerable. A large image may be pushed long after the last scan ended.
+func TestEachImageGetsItsOwnTimeToBeScanned(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		stored := withSmallImage()
+		var scanned time.Time
+		client, _ := noticing(inProcess{http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if strings.Contains(request.URL.Path, "/manifests/") && time.Now().Before(scanned) {
+				tr.Fail(w, http.StatusPreconditionFailed, "PROJECTPOLICYVIOLATION", "current image without vulnerability scanning cannot be pulled")
+				return
+			}
+			stored.ServeHTTP(w, request)
+		})})
+		for i, c := range []struct {
+			scan, ends time.Duration
+			ok         bool
+		}{
+			{time.Minute, time.Minute, true},
+			{4 * time.Minute, 4 * time.Minute, true},
+			{time.Hour, 5 * time.Minute, false},
+			{time.Hour, 0, false}, // The scanner is known to be stuck.
+		} {
+			began := time.Now()
+			scanned = began.Add(c.scan)
+			_, err := client.ReadBack(t.Context(), smallImage)
+			if took := time.Since(began); (err == nil) != c.ok || took < c.ends || took > c.ends+10*time.Second {
+				t.Errorf("image %d: got %v after %s", i, err, took)
+			}
+			time.Sleep(20 * time.Minute)
+		}
+	})
+}
+
 func TestSlowMirrorIsNotStalled(t *testing.T) {
 	t.Parallel()
 	layer := tr.HugeLayer("a", 6<<20)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/airlift/airlift/internal/problem"
@@ -25,31 +26,48 @@ func (e *statusError) awaitsScan() bool {
 	return e.violatesPolicy() && notScannedYet.MatchString(e.text)
 }
 
+// scanner is what is known of a registry's vulnerability scans.
+type scanner struct {
+	announce sync.Once
+
+	mu sync.Mutex
+	// lastEnded is when a scan was last seen to end.
+	lastEnded time.Time
+	// stuck is set once a wait was in vain, so that later images don't each wait again.
+	stuck bool
+}
+
+func (s *scanner) noteEnded() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastEnded, s.stuck = time.Now(), false
+}
+
+// givesUp reports whether a wait that began then has seen no scan end for longer than patience.
+func (s *scanner) givesUp(began time.Time, patience time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stuck = s.stuck || min(time.Since(began), time.Since(s.lastEnded)) > patience
+	return s.stuck
+}
+
 // ReadBack is Manifest for one that was just pushed. Harbor may withhold that until it has been
 // scanned, so this waits for as long as the scanner gets through some image every five minutes.
 func (c *Client) ReadBack(ctx context.Context, name ref.Ref) (oci.Manifest, error) {
-	h, patience := c.host(name.Registry), c.options.Timing.Outage/2
+	scans := &c.host(name.Registry).scanner
+	began, patience := time.Now(), c.options.Timing.Outage/2
 	for waited := false; ; waited = true {
 		m, err := c.Manifest(ctx, name)
 		if status, ok := errors.AsType[*statusError](err); !ok || !status.awaitsScan() {
 			if waited {
-				h.locked(func() { h.lastScan = time.Now() })
+				scans.noteEnded()
 			}
 			return m, err
 		}
-		var first bool
-		var idle time.Duration
-		h.locked(func() {
-			first = h.lastScan.IsZero()
-			if first {
-				h.lastScan = time.Now()
-			}
-			idle = time.Since(h.lastScan)
+		scans.announce.Do(func() {
+			c.options.Notice(fmt.Sprintf("%s serves no image before it is scanned: waiting up to %s for each scan", name.Registry, patience))
 		})
-		if first {
-			c.options.Notice(fmt.Sprintf("%s serves no image before it is scanned: waiting up to %s for each scan", h.name, patience))
-		}
-		if idle > patience && waited {
+		if waited && scans.givesUp(began, patience) {
 			return m, err
 		}
 		if err := sleep(ctx, 15*c.options.Timing.Backoff); err != nil {
