@@ -121,7 +121,7 @@ func TestLockPinsAChart(t *testing.T) {
 	w.write("shop/templates/NOTES.txt", "changed")
 	w.publishChart("1.0.0")
 	w.run(2, "sync --locked"+toMirror).err("the chart shop 1.0.0", "the lock doesn't have its digest")
-	w.run(3, "sync --check"+toMirror)
+	w.run(3, "sync --check"+toMirror).err("leaves out any that helm")
 }
 
 func TestChartsStayAndLeaveWithTheirInput(t *testing.T) {

@@ -21,6 +21,7 @@ func (c *call) printHosts(outcome *pipeline.Outcome) {
 			registry.RoleRegistry: "registry",
 			registry.RoleTokens:   "token service of " + contact.Registry,
 			registry.RoleRedirect: contact.Registry + " redirects here",
+			registry.RoleInput:    "serves an input",
 		}[contact.Role]
 		c.say("  %-*s  %s", width, contact.Host, why)
 	}

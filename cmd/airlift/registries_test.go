@@ -125,15 +125,19 @@ func TestCheckListsEveryHostThatTheCopyNeeds(t *testing.T) {
 	})
 	source, tokens := tr.Start(guard), tr.Start(guard)
 	guard.Realm = "https://" + tokens.Host + "/token"
-	for _, server := range []*tr.Server{storage, source, tokens} {
+	w.write("images.list", source.Host+"/shop/web:1\n")
+	files := tr.Start(http.FileServer(http.Dir(w.dir)))
+	releases := tr.Start(http.RedirectHandler("https://"+files.Host+"/images.list", http.StatusFound))
+	for _, server := range []*tr.Server{storage, source, tokens, files, releases} {
 		t.Cleanup(server.Close)
 	}
-	check := "sync --check --image " + source.Host + "/shop/web:1" + toMirror
+	check := "sync --check https://" + releases.Host + "/images.list" + toMirror
 	listed := []string{
 		source.Host + " +registry$", tokens.Host + " +token service of " + source.Host,
 		storage.Host + " +" + source.Host + " redirects here", w.mirror.Host + " +registry$", "!SIGNED",
+		releases.Host + " +serves an input", files.Host + " +serves an input",
 	}
-	w.run(3, check).out(listed...)
+	w.run(3, check).out(listed...).err("!helm")
 	if read := storage.BlobBytes.Load(); read != 1 {
 		t.Errorf("it read %d bytes of layers", read)
 	}

@@ -22,6 +22,7 @@ const (
 	RoleRegistry Role = "registry"
 	RoleTokens   Role = "token service"
 	RoleRedirect Role = "redirect"
+	RoleInput    Role = "input"
 )
 
 // Contact is a host that a run has tried to reach.
@@ -29,8 +30,8 @@ type Contact struct {
 	// Host always has its port, since firewalls go by both.
 	Host string `json:"host"`
 	Role Role   `json:"role"`
-	// Registry is the one that it serves.
-	Registry string `json:"registry"`
+	// Registry is the one that it serves. An input's host has none.
+	Registry string `json:"registry,omitempty"`
 }
 
 // Contacts lists the hosts that the Link's clients have tried to reach, each once.
@@ -43,7 +44,7 @@ func (l *Link) Contacts() []Contact {
 }
 
 func (c Contact) order() int {
-	return slices.Index([]Role{RoleRegistry, RoleTokens, RoleRedirect}, c.Role)
+	return slices.Index([]Role{RoleRegistry, RoleTokens, RoleRedirect, RoleInput}, c.Role)
 }
 
 func (l *Link) noteContact(address *url.URL, role Role, registry string) {
@@ -54,6 +55,21 @@ func (l *Link) noteContact(address *url.URL, role Role, registry string) {
 	if known, ok := l.contacts[contact.Host]; !ok || contact.order() < known.order() {
 		l.contacts[contact.Host] = contact
 	}
+}
+
+// ForInputs returns a transport for downloading inputs, whose hosts are then among the Contacts.
+func (l *Link) ForInputs(network http.RoundTripper) http.RoundTripper {
+	return inputTransport{l, network}
+}
+
+type inputTransport struct {
+	link *Link
+	next http.RoundTripper
+}
+
+func (t inputTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	t.link.noteContact(request.URL, RoleInput, "")
+	return t.next.RoundTrip(request)
 }
 
 // Trace asks once for a blob's first byte, so that the hosts on the way to it are among the Link's Contacts.

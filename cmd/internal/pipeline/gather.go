@@ -26,7 +26,7 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 			Next("Pass manifests (-f FILE), --kubernetes-version, --calico or --image, or write an airlift.yaml with `airlift init`.")
 	}
 	request := inventory.Request{
-		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.network, Timeout: 5 * time.Minute},
+		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.link.ForInputs(r.network), Timeout: 5 * time.Minute},
 		KubernetesVersions: c.KubernetesVersions, Kubeadm: c.Kubeadm, PodNetworkCIDR: c.PodNetworkCIDR, ControlPlaneEndpoint: c.ControlPlaneEndpoint,
 		CRISocket: c.CRISocket,
 		Calico:    c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,

@@ -135,6 +135,9 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 	outcome.Drifted = outcome.Drifted || chartsChanged(previous, inv) || lacksFiles
 	if check && from == nil {
 		outcome.Hosts = r.link.Contacts()
+		if len(inv.Charts()) > 0 || len(r.Config.Signers) > 0 {
+			r.Notice("The list of hosts leaves out any that helm or cosign contacts.")
+		}
 	}
 	if err != nil || !writes {
 		return outcome, err
