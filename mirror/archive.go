@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/registry/oci"
 )
 
@@ -85,8 +86,8 @@ func (r *run) checkSizes(ctx context.Context) {
 	}
 	each(ctx, r.items, func(ctx context.Context, it *item) error {
 		doubtful := slices.DeleteFunc(it.Image.AllBlobs(), func(blob lock.Blob) bool { return !disputed[blob.Digest] })
-		return inParallel(doubtful, func(_ int, blob lock.Blob) error {
-			return source.Client.CheckSize(ctx, source.locate(it.from), blob)
+		return parallel.Each(doubtful, func(_ int, blob lock.Blob) error {
+			return source.Client.CheckSize(ctx, source.Locate(it.from), blob)
 		})
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -52,7 +53,7 @@ func newBlobs(r *run) *blobs {
 // order queues those of an image's blobs that the mirror has nowhere, and returns their transfers.
 func (b *blobs) order(ctx context.Context, it *item, wanted []lock.Blob) ([]*transfer, error) {
 	missing := make([]bool, len(wanted))
-	err := inParallel(wanted, func(i int, blob lock.Blob) error {
+	err := parallel.Each(wanted, func(i int, blob lock.Blob) error {
 		repos := it.repos
 		if it.unmirrored {
 			// One look is enough for a base under many new images.
@@ -114,7 +115,7 @@ func (b *blobs) trace(ctx context.Context, it *item, blob lock.Blob) {
 		return
 	}
 	_ = b.traced.do(it.from.WithTag(""), func() error {
-		err := source.Client.Trace(ctx, source.locate(it.from), blob)
+		err := source.Client.Trace(ctx, source.Locate(it.from), blob)
 		if err != nil && ctx.Err() == nil {
 			p := problem.From(err)
 			it.warn(problem.Warning{Where: it.from.String(), Why: "its layers can't be read: " + p.Why, Fix: p.Fix})
@@ -125,12 +126,12 @@ func (b *blobs) trace(ctx context.Context, it *item, blob lock.Blob) {
 
 // spread mounts a blob that has just arrived wherever it is awaited. An image whose mount fails tries again itself.
 func (b *blobs) spread(ctx context.Context, t *transfer) {
-	_ = inParallel(b.queue.itemsOf(t), func(_ int, it *item) error { return b.place(ctx, it, t.blob) })
+	_ = parallel.Each(b.queue.itemsOf(t), func(_ int, it *item) error { return b.place(ctx, it, t.blob) })
 }
 
 // place puts a blob that the mirror has somewhere into each of the image's repositories.
 func (b *blobs) place(ctx context.Context, it *item, blob lock.Blob) error {
-	return inParallel(it.repos, func(_ int, repo ref.Ref) error {
+	return parallel.Each(it.repos, func(_ int, repo ref.Ref) error {
 		if b.target.DryRun || b.knownIn(repo, blob) {
 			return nil
 		}

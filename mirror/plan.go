@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -109,7 +110,7 @@ func (c *copier) adopt(ctx context.Context, it *item, copied []*item) error {
 			return err
 		}
 	}
-	return inParallel(it.Image.Blobs, func(_ int, blob lock.Blob) error {
+	return parallel.Each(it.Image.Blobs, func(_ int, blob lock.Blob) error {
 		has, err := c.blobs.has(ctx, it.repos[0], blob)
 		if err != nil || has || it.foreign[blob.Digest] {
 			return err

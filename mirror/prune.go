@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
@@ -84,7 +85,7 @@ func Leftovers(ctx context.Context, client *registry.Client, drop, keep []*lock.
 	dropped, kept := holdingsOf(drop, false), holdingsOf(keep, true)
 	repos := slices.SortedFunc(maps.Keys(dropped), ref.Compare)
 	found := make([][]Leftover, len(repos))
-	err := inParallel(repos, func(i int, repo ref.Ref) (err error) {
+	err := parallel.Each(repos, func(i int, repo ref.Ref) (err error) {
 		s := survey{client: client, repo: repo, dropped: dropped[repo], kept: cmp.Or(kept[repo], &holdings{}), tags: map[string]lock.Content{}}
 		found[i], err = s.leftovers(ctx)
 		if err != nil {
@@ -127,7 +128,7 @@ func (s *survey) leftovers(ctx context.Context) ([]Leftover, error) {
 	}
 	spared := s.spared(tags, candidates)
 	missing := make([]bool, len(candidates))
-	err := inParallel(candidates, func(i int, l Leftover) error {
+	err := parallel.Each(candidates, func(i int, l Leftover) error {
 		if slices.ContainsFunc(tags, func(tag string) bool { return s.tags[tag].Manifest.Digest == l.Name.Digest }) {
 			return nil
 		}
@@ -201,7 +202,7 @@ func (s *survey) readTags(ctx context.Context) error {
 		return err
 	}
 	var mu sync.Mutex
-	return inParallel(tags, func(_ int, tag string) error {
+	return parallel.Each(tags, func(_ int, tag string) error {
 		root, err := s.client.Manifest(ctx, s.repo.WithTag(tag))
 		if problem.Is(err, problem.NotFound) {
 			return nil
@@ -238,7 +239,7 @@ func Delete(ctx context.Context, client *registry.Client, leftovers []Leftover) 
 		}
 	}
 	errs := make([]error, len(byRepo))
-	_ = inParallel(slices.Sorted(maps.Keys(byRepo)), func(i int, path string) error {
+	_ = parallel.Each(slices.Sorted(maps.Keys(byRepo)), func(i int, path string) error {
 		for _, l := range byRepo[path] {
 			if err := client.DeleteManifest(ctx, l.Name); err != nil {
 				errs[i] = problem.From(err).About(l.Name.String())

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -27,7 +28,7 @@ func (c *copier) publish(ctx context.Context, it *item) error {
 	if err != nil {
 		return err
 	}
-	if err := inParallel(it.repos, func(_ int, repo ref.Ref) error { return c.fill(ctx, it, repo, root) }); err != nil {
+	if err := parallel.Each(it.repos, func(_ int, repo ref.Ref) error { return c.fill(ctx, it, repo, root) }); err != nil {
 		return err
 	}
 	for _, name := range it.stale {
@@ -45,7 +46,7 @@ func (c *copier) placeBlobs(ctx context.Context, it *item) error {
 	if err := cmp.Or(err, it.waitFor(transfers)); err != nil {
 		return err
 	}
-	return inParallel(all, func(_ int, blob lock.Blob) error { return c.blobs.place(ctx, it, blob) })
+	return parallel.Each(all, func(_ int, blob lock.Blob) error { return c.blobs.place(ctx, it, blob) })
 }
 
 // fill puts into a repository all that must be there before the image's tag. Nexus may refuse a tag
@@ -79,7 +80,7 @@ func (c *copier) putChildren(ctx context.Context, it *item, repo ref.Ref, index 
 		children = append(children, child.Digest)
 	}
 	slices.Sort(children)
-	return inParallel(slices.Compact(children), func(_ int, child string) error {
+	return parallel.Each(slices.Compact(children), func(_ int, child string) error {
 		// A failure is remembered too, or indexes that share their children would each try them all again.
 		_, err := c.children.do(repo.WithDigest(child), func() (struct{}, error) { return struct{}{}, c.putByDigest(ctx, it, repo, child) })
 		return err
@@ -115,7 +116,7 @@ func (c *copier) putByDigest(ctx context.Context, it *item, repo ref.Ref, digest
 func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error {
 	referrers := it.Image.Referrers
 	entries := make([]oci.Descriptor, len(referrers))
-	err := inParallel(referrers, func(i int, referrer lock.Referrer) error {
+	err := parallel.Each(referrers, func(i int, referrer lock.Referrer) error {
 		m, err := c.manifest(ctx, it, referrer.Manifest.Digest)
 		if err != nil {
 			return err
@@ -133,7 +134,7 @@ func (c *copier) putReferrers(ctx context.Context, it *item, repo ref.Ref) error
 				bySubject[referrer.Subject] = append(bySubject[referrer.Subject], entries[i])
 			}
 		}
-		err = inParallel(slices.Sorted(maps.Keys(bySubject)), func(_ int, subject string) error {
+		err = parallel.Each(slices.Sorted(maps.Keys(bySubject)), func(_ int, subject string) error {
 			return c.list(ctx, repo.WithDigest(subject), bySubject[subject])
 		})
 	}

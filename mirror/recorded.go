@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/registry/oci"
 )
@@ -52,7 +53,7 @@ func (r *run) recallReferrers(ctx context.Context, it *item) error {
 	recorded := it.Image.Referrers
 	subjects := it.Image.AllManifests()
 	read := make([]*lock.Referrer, len(recorded))
-	err := inParallel(recorded, func(i int, referrer lock.Referrer) error {
+	err := parallel.Each(recorded, func(i int, referrer lock.Referrer) error {
 		if !slices.ContainsFunc(subjects, func(d lock.Descriptor) bool { return d.Digest == referrer.Subject }) {
 			return nil
 		}

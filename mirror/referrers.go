@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry/oci"
@@ -72,7 +73,7 @@ func (r *run) discover(ctx context.Context, it *item, source oci.Source, at ref.
 	s.listTags(ctx)
 	for range maxReferrerDepth {
 		known := len(s.found)
-		err := inParallel(subjects, func(_ int, subject string) error { return s.referrersOf(ctx, subject) })
+		err := parallel.Each(subjects, func(_ int, subject string) error { return s.referrersOf(ctx, subject) })
 		if err != nil {
 			return signaturesFailed(ctx, "read", err)
 		}
@@ -116,7 +117,7 @@ func (s *search) keepRecorded() {
 // cache lists only what it has been asked for, so the likeliest signature is still asked for by name.
 func (s *search) listTags(ctx context.Context) {
 	upstreams, ok := s.source.(Upstreams)
-	if !ok || upstreams.locate(s.at) != upstream(s.at) {
+	if !ok || upstreams.Locate(s.at) != upstream(s.at) {
 		return
 	}
 	tags := upstreams.Client.FewTags(ctx, upstream(s.at))
@@ -146,7 +147,7 @@ func sameReferrer(a, b lock.Referrer) bool {
 }
 
 func (s *search) referrersOf(ctx context.Context, subject string) error {
-	return inParallel([]string{"", ".sig", ".att", ".sbom"}, func(_ int, suffix string) error {
+	return parallel.Each([]string{"", ".sig", ".att", ".sbom"}, func(_ int, suffix string) error {
 		if suffix != "" {
 			return s.tolerate(s.byTag(ctx, subject, oci.FallbackTag(subject)+suffix))
 		}
@@ -154,7 +155,7 @@ func (s *search) referrersOf(ctx context.Context, subject string) error {
 		if len(digests) > maxReferrers {
 			return errTooManyReferrers
 		}
-		return cmp.Or(s.tolerate(err), inParallel(digests, func(_ int, digest string) error {
+		return cmp.Or(s.tolerate(err), parallel.Each(digests, func(_ int, digest string) error {
 			return s.tolerate(s.add(ctx, subject, "", digest))
 		}))
 	})

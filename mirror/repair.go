@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 )
@@ -24,7 +25,7 @@ func (c *copier) inspect(ctx context.Context, it *item) error {
 func (c *copier) inspectReferrers(ctx context.Context, it *item) error {
 	var unsigned atomic.Bool
 	for _, repo := range it.repos {
-		err := inParallel(it.Image.Referrers, func(_ int, referrer lock.Referrer) error {
+		err := parallel.Each(it.Image.Referrers, func(_ int, referrer lock.Referrer) error {
 			whole, err := c.holdsContent(ctx, it, repo, referrer.Content)
 			if whole {
 				whole, err = c.target.Push.HasReferrer(ctx, repo, referrer)
@@ -51,13 +52,13 @@ func (c *copier) holdsContent(ctx context.Context, it *item, repo ref.Ref, conte
 		}
 		return err
 	}
-	err := inParallel(content.Manifests(), func(_ int, m lock.Descriptor) error {
+	err := parallel.Each(content.Manifests(), func(_ int, m lock.Descriptor) error {
 		return note(c.hasManifest(ctx, repo.WithDigest(m.Digest)))
 	})
 	if err != nil {
 		return false, err
 	}
-	err = inParallel(content.Blobs, func(_ int, blob lock.Blob) error {
+	err = parallel.Each(content.Blobs, func(_ int, blob lock.Blob) error {
 		has, err := c.blobs.has(ctx, repo, blob)
 		return note(has || it.Target.Adopted && it.foreign[blob.Digest], err)
 	})

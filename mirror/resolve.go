@@ -64,7 +64,7 @@ func (r *run) chooseDigest(ctx context.Context, it *item, old lock.Image) (strin
 		var preparing sync.WaitGroup
 		defer preparing.Wait()
 		if source, ok := it.source.(Upstreams); ok {
-			preparing.Go(func() { source.Client.Prepare(ctx, source.locate(it.from)) })
+			preparing.Go(func() { source.Client.Prepare(ctx, source.Locate(it.from)) })
 		}
 		var err error
 		it.tagged, err = r.lookUp(ctx, it.home)

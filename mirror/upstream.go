@@ -26,9 +26,7 @@ type Upstreams struct {
 }
 
 // Locate returns the name that an image is read under.
-func (u Upstreams) Locate(name ref.Ref) ref.Ref { return u.locate(name) }
-
-func (u Upstreams) locate(name ref.Ref) ref.Ref {
+func (u Upstreams) Locate(name ref.Ref) ref.Ref {
 	for _, registry := range []string{name.Registry, upstream(name).Registry} {
 		if cache, ok := u.Caches[registry]; ok {
 			return cache.Join(name.Path, name)
@@ -39,25 +37,25 @@ func (u Upstreams) locate(name ref.Ref) ref.Ref {
 
 // Resolve implements oci.Source.
 func (u Upstreams) Resolve(ctx context.Context, name ref.Ref) (string, error) {
-	return u.Client.Resolve(ctx, u.locate(name))
+	return u.Client.Resolve(ctx, u.Locate(name))
 }
 
 // Manifest implements oci.Source.
 func (u Upstreams) Manifest(ctx context.Context, name ref.Ref) (oci.Manifest, error) {
-	return u.Client.Manifest(ctx, u.locate(name))
+	return u.Client.Manifest(ctx, u.Locate(name))
 }
 
 // Blob implements oci.Source.
 func (u Upstreams) Blob(ctx context.Context, name ref.Ref, blob lock.Blob) (io.ReadCloser, error) {
-	return u.Client.Blob(ctx, u.locate(name), blob)
+	return u.Client.Blob(ctx, u.Locate(name), blob)
 }
 
 // Referrers implements oci.Source.
 func (u Upstreams) Referrers(ctx context.Context, name ref.Ref) ([]string, error) {
-	return u.Client.Referrers(ctx, u.locate(name))
+	return u.Client.Referrers(ctx, u.Locate(name))
 }
 
 // Tags lists the tags of name's repository.
 func (u Upstreams) Tags(ctx context.Context, name ref.Ref) ([]string, error) {
-	return u.Client.Tags(ctx, u.locate(name))
+	return u.Client.Tags(ctx, u.Locate(name))
 }

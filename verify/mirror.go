@@ -1,15 +1,13 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/parallel"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/registry"
@@ -33,15 +31,10 @@ type MirrorCheck struct {
 func Mirror(ctx context.Context, check MirrorCheck) []error {
 	m := &mirrorRun{MirrorCheck: check}
 	errs := make([]error, len(check.Lock.Images))
-	var group errgroup.Group
-	group.SetLimit(128) // The client bounds the requests, and the blobs that are being hashed.
-	for i, image := range check.Lock.Images {
-		group.Go(func() error {
-			errs[i] = m.image(ctx, image)
-			return nil
-		})
-	}
-	_ = group.Wait()
+	_ = parallel.Each(check.Lock.Images, func(i int, image lock.Image) error {
+		errs[i] = m.image(ctx, image)
+		return nil
+	})
 	return errs
 }
 
@@ -94,17 +87,7 @@ func (m *mirrorRun) repository(ctx context.Context, repo ref.Ref, root oci.Manif
 	if err := m.content(ctx, repo, root); err != nil {
 		return err
 	}
-	errs := make([]error, len(referrers))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, referrer := range referrers {
-		group.Go(func() error {
-			errs[i] = m.referrer(ctx, repo, referrer)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return cmp.Or(errs...)
+	return parallel.Each(referrers, func(_ int, referrer lock.Referrer) error { return m.referrer(ctx, repo, referrer) })
 }
 
 func (m *mirrorRun) referrer(ctx context.Context, repo ref.Ref, referrer lock.Referrer) error {
@@ -131,17 +114,7 @@ func (m *mirrorRun) content(ctx context.Context, repo ref.Ref, root oci.Manifest
 	if err != nil {
 		return err
 	}
-	errs := make([]error, len(content.Blobs))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, blob := range content.Blobs {
-		group.Go(func() error {
-			errs[i] = m.blob(ctx, repo, blob)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return cmp.Or(errs...)
+	return parallel.Each(content.Blobs, func(_ int, blob lock.Blob) error { return m.blob(ctx, repo, blob) })
 }
 
 func (m *mirrorRun) blob(ctx context.Context, repo ref.Ref, blob lock.Blob) error {

@@ -120,7 +120,7 @@ func (d *download) spans() int {
 func (d *download) schedule() {
 	d.single = d.single || d.blob.host.noRanges.Load()
 	for d.borrowed > 0 && d.borrowed >= d.spans() {
-		d.link.Release()
+		d.link.slots.Release(1)
 		d.borrowed--
 	}
 	if d.spans() == 0 && d.asked < d.blob.Size {
@@ -178,9 +178,7 @@ func (d *download) Close() error {
 		<-p.done
 		d.link.recycle(p.buffer)
 	}
-	for range d.borrowed {
-		d.link.Release()
-	}
+	d.link.slots.Release(int64(d.borrowed))
 	d.direct, d.ahead, d.borrowed = nil, nil, 0
 	return nil
 }

@@ -95,12 +95,6 @@ func (l *Link) hasAnswered(address string) bool {
 	return l.answered[address]
 }
 
-// Acquire waits for a stream. Callers are served in order, and before any reading ahead.
-func (l *Link) Acquire(ctx context.Context) error { return l.slots.Acquire(ctx, 1) }
-
-// Release returns a stream.
-func (l *Link) Release() { l.slots.Release(1) }
-
 // Throttle returns a reader of body that shares the limit, for a source that is no registry.
 func (l *Link) Throttle(ctx context.Context, body io.ReadCloser) io.ReadCloser {
 	return throttled{body, ctx, l}

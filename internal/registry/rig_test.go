@@ -154,10 +154,11 @@ func (c *copier) image(ctx context.Context, from, to ref.Ref) error {
 }
 
 func (c *copier) blob(ctx context.Context, from, to ref.Ref, blob lock.Blob) error {
-	if err := c.link.Acquire(ctx); err != nil {
+	slots := c.link.Lane(blob.Size)
+	if err := slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.link.Release()
+	defer slots.Release(1)
 	if has, err := c.client.HasBlob(ctx, to, blob); has || err != nil {
 		return err
 	}
