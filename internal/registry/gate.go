@@ -10,6 +10,9 @@ import (
 // minGate keeps a registry that fails at random from being asked one thing at a time.
 const minGate = 4
 
+// caution is how many times as many good answers it takes to go back to a limit that was too high.
+const caution = 8
+
 // gate bounds the small requests in flight to one host. It halves its limit when the host is
 // overloaded, and raises it by one for each limit's worth of good answers.
 type gate struct {
@@ -18,6 +21,8 @@ type gate struct {
 
 	mu    sync.Mutex
 	limit int
+	// tooHigh is the limit at which the host was last overloaded.
+	tooHigh int
 	// withheld counts the slots that were not given back, to bring the limit about.
 	withheld int
 	good     int
@@ -47,11 +52,12 @@ func (g *gate) leave(sentAt int, overloaded bool) {
 	defer g.mu.Unlock()
 	switch {
 	case overloaded && sentAt == g.halvings:
+		g.tooHigh = g.limit
 		g.limit, g.good = max(g.limit/2, min(g.most, minGate)), 0
 		g.halvings++
 	case !overloaded && g.limit < g.most:
 		g.good++
-		if g.good >= g.limit {
+		if g.good >= g.goodNeeded() {
 			g.limit, g.good = g.limit+1, 0
 		}
 	}
@@ -63,6 +69,14 @@ func (g *gate) leave(sentAt int, overloaded bool) {
 	for g.withheld < g.most-g.limit && g.slots.TryAcquire(1) {
 		g.withheld++
 	}
+}
+
+// goodNeeded is how many good answers raise the limit by one.
+func (g *gate) goodNeeded() int {
+	if g.limit+1 == g.tooHigh {
+		return caution * g.limit
+	}
+	return g.limit
 }
 
 // slotsOverLimit reports whether giving back one more slot would exceed the limit.
