@@ -22,7 +22,7 @@ const (
 )
 
 func (c *call) connectCluster() (*kube.Client, error) {
-	return kube.Connect(kube.Options{Kubeconfig: c.config.Kubeconfig, Context: c.config.Context})
+	return pipeline.ConnectCluster(c.config)
 }
 
 func (c *call) probeOptions() (verify.ClusterOptions, error) {
@@ -87,6 +87,10 @@ func verifyCluster(ctx context.Context, c *call, out *pipeline.Output) error {
 	if !c.json {
 		failures = foldPullFailures(result)
 	}
+	return joinFailures(failures)
+}
+
+func joinFailures(failures []*problem.Error) error {
 	var errs []error
 	for _, failure := range failures {
 		errs = append(errs, failure)

@@ -23,6 +23,7 @@ var (
 	networkSettings = []string{"ca-file", "plain-http", "skip-tls-verify"}
 	mirrorSettings  = slices.Concat(networkSettings, []string{"client-cert", "client-key"})
 	clusterSettings = []string{"cluster", "kubeconfig", "context"}
+	liveSettings    = []string{"from-cluster", "from-namespace", "kubeconfig", "context"}
 	probeSettings   = slices.Concat(clusterSettings, []string{"probe-namespace", "node-selector", "probe-nodes", "probe-timeout", "skip-other-architectures"})
 )
 
@@ -70,8 +71,11 @@ func (c *call) settings(groups ...[]string) []cli.Flag {
 
 func (c *call) settingFlags(groups ...[]string) []cli.Flag {
 	var flags []cli.Flag
-	for _, name := range slices.Concat(groups...) {
-		flags = append(flags, c.settingFlag(config.Flag(name)))
+	names := slices.Concat(groups...)
+	for i, name := range names {
+		if slices.Index(names, name) == i { // Two groups may share a setting.
+			flags = append(flags, c.settingFlag(config.Flag(name)))
+		}
 	}
 	return flags
 }
@@ -135,7 +139,7 @@ func (c *call) readConfigToAsk(parsed *cli.Context) error {
 	if err := c.readConfig(parsed); err != nil {
 		return err
 	}
-	if parsed.IsSet("file") && !parsed.IsSet("config") {
+	if (parsed.IsSet("file") || parsed.IsSet("from-cluster") || parsed.IsSet("from-namespace")) && !parsed.IsSet("config") {
 		c.config.ForgetInputs()
 	}
 	return nil

@@ -21,7 +21,7 @@ func (c *call) imagesCommand() *cli.Command {
 		UsageText: "airlift images --kubernetes-version v1.34.3 calico.yaml\n" +
 			"airlift images --why ./manifests\n" +
 			"airlift images --bundle site.tar",
-		Flags: append(c.settings(inputSettings, []string{"bundle", "verify-key", "source-mirror"}, networkSettings),
+		Flags: append(c.settings(inputSettings, liveSettings, []string{"bundle", "verify-key", "source-mirror"}, networkSettings),
 			&cli.BoolFlag{Name: "why", Usage: "add each use's file, line, object and rule"},
 		),
 		Before: c.readConfigToAsk,
@@ -39,8 +39,9 @@ func runImages(ctx context.Context, c *call) error {
 	for _, image := range inv.Images {
 		c.say("%s", image.Ref)
 		for _, site := range image.Sites {
+			where := slices.Compact([]string{pipeline.Place(site), site.Object})
 			if c.cli.Bool("why") {
-				c.say("  %s  (%s)", strings.TrimSpace(pipeline.Place(site)+"  "+site.Object), site.Rule)
+				c.say("  %s  (%s)", strings.TrimSpace(strings.Join(where, "  ")), site.Rule)
 			}
 		}
 	}
@@ -55,7 +56,8 @@ func imagesInventory(ctx context.Context, c *call) (*inventory.Inventory, error)
 		}
 		return c.gather(ctx)
 	}
-	if slices.ContainsFunc([]string{"file", "image", "archive", "kubernetes-version", "calico"}, c.cli.IsSet) {
+	inputFlags := []string{"file", "image", "archive", "kubernetes-version", "calico", "from-cluster", "from-namespace"}
+	if slices.ContainsFunc(inputFlags, c.cli.IsSet) {
 		return nil, c.usageError("--bundle lists a bundle, and takes no other inputs")
 	}
 	run, err := c.newRun()

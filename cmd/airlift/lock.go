@@ -23,7 +23,7 @@ func (c *call) lockCommand() *cli.Command {
 		Description: "It reads no layer, doesn't reach the mirror, and needs no push login. " +
 			"Review the new lock, and then `airlift sync --locked` copies exactly its digests.",
 		UsageText: "airlift lock --lock airlift.lock --summary summary.md",
-		Flags: append(c.settings(inputSettings, settings, networkSettings),
+		Flags: append(c.settings(inputSettings, liveSettings, settings, networkSettings),
 			&cli.BoolFlag{Name: "check", Usage: "write nothing, and exit 3 if the lock would change"},
 		),
 		Before: c.readConfig,
@@ -44,7 +44,7 @@ func runLock(ctx context.Context, c *call) error {
 	if err := cmp.Or(err, c.checkSummary()); err != nil {
 		return err
 	}
-	inv, err := run.Gather(ctx)
+	inv, err := run.GatherToCopy(ctx)
 	if err != nil {
 		return c.summarize(nil, err)
 	}

@@ -18,9 +18,10 @@ func (c *call) pruneCommand() *cli.Command {
 		Description: "It never deletes a digest that a kept image needs, or that a tag unknown to the locks shares. " +
 			"The space comes back when the registry collects its garbage.",
 		UsageText: "airlift prune --drop old.lock --keep airlift-out/airlift.lock --yes",
-		Flags: append(c.settings(mirrorSettings),
+		Flags: append(c.settings(mirrorSettings, []string{"kubeconfig", "context"}),
 			pathsFlag("drop", "a `LOCK` whose images are no longer needed"),
 			pathsFlag("keep", "a `LOCK` whose images must stay"),
+			&cli.BoolFlag{Name: "keep-cluster", Usage: "also keep all that the running cluster uses"},
 			&cli.BoolFlag{Name: "yes", Usage: "delete, and don't only list"},
 		),
 		Before: c.readConfig,
@@ -38,14 +39,15 @@ type prunedManifest struct {
 
 func runPrune(ctx context.Context, c *call) error {
 	drop, keep, apply := c.cli.StringSlice("drop"), c.cli.StringSlice("keep"), c.cli.Bool("yes")
-	if len(drop) == 0 || len(keep) == 0 {
-		return c.usageError("prune needs at least one --drop and one --keep")
+	keepCluster := c.cli.Bool("keep-cluster")
+	if len(drop) == 0 || len(keep) == 0 && !keepCluster {
+		return c.usageError("prune needs at least one --drop and one --keep, or --keep-cluster")
 	}
 	run, err := c.newRun()
 	if err != nil {
 		return err
 	}
-	leftovers, err := run.Prune(ctx, drop, keep, apply)
+	leftovers, err := run.Prune(ctx, drop, keep, keepCluster, apply)
 	if leftovers == nil && err != nil {
 		return err
 	}

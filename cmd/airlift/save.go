@@ -25,7 +25,7 @@ func (c *call) saveCommand() *cli.Command {
 			"airlift save --kubernetes-version v1.34.3 --carry-kubernetes --carry /usr/bin/airlift --sign-key site.key --bundle site.tar\n" +
 			"airlift save --kubernetes-version v1.34.4 calico.yaml --bundle update.tar --since site.tar.lock",
 		Flags: c.settings(bundleSettings, []string{"lock", "temp-dir"},
-			inputSettings, sourceSettings, copySettings, networkSettings),
+			inputSettings, liveSettings, sourceSettings, copySettings, networkSettings),
 		Before: c.readConfig,
 		Action: c.action(runSave),
 	}
@@ -49,7 +49,7 @@ func runSave(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	inv, err := run.Gather(ctx)
+	inv, err := run.GatherToCopy(ctx)
 	if err != nil {
 		return c.summarize(nil, err)
 	}

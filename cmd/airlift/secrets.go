@@ -47,9 +47,16 @@ func runSecrets(ctx context.Context, c *call) error {
 	}
 	c.changed = true
 	mirror := out.Lock.Mirror
+	var others []string
+	if c.config.Cluster && mirror.SecretName != "" && !out.Access.Login.IsZero() {
+		others = c.renewElsewhere(ctx, out)
+	}
 	if !out.HasSecrets() {
 		report(c, "namespaces", []string{})
-		c.say("Wrote %s. No pull secret is needed.", filepath.Join(out.Dir, outdir.Node))
+		c.say("Wrote %s.", filepath.Join(out.Dir, outdir.Node))
+		if others == nil {
+			c.say("No pull secret is needed.")
+		}
 		return nil
 	}
 	report(c, "namespaces", mirror.SecretNamespaces)

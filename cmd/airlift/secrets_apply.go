@@ -61,3 +61,47 @@ func secretOwners(ctx context.Context, client *kube.Client, mirror *lock.Mirror)
 	}
 	return owners
 }
+
+// renewElsewhere renews this mirror's secret in the namespaces that the folder doesn't list, and returns
+// them. Nobody named those, so what goes wrong there is only a warning.
+func (c *call) renewElsewhere(ctx context.Context, out *pipeline.Output) []string {
+	mirror, login := *out.Lock.Mirror, out.Access.Login
+	client, err := c.connectCluster()
+	var secrets []corev1.Secret
+	if err == nil {
+		secrets, err = kube.Secrets.List(ctx, client, kube.Query{Fields: "metadata.name=" + mirror.SecretName})
+	}
+	if err != nil {
+		c.note("Only the folder's namespaces are renewed: %s", problem.From(err).Why)
+		return nil
+	}
+	var ours, theirs []string
+	at := " at " + mirror.PullFrom.Host()
+	for _, secret := range secrets {
+		owners := credential.Owners(secret.Data[corev1.DockerConfigJsonKey])
+		switch {
+		case slices.Contains(mirror.SecretNamespaces, secret.Namespace):
+		case slices.Equal(owners, []string{login.Username + at}) || slices.Equal(owners, []string{out.StoredUser + at}):
+			ours = append(ours, secret.Namespace)
+		case slices.ContainsFunc(owners, func(owner string) bool { return strings.HasSuffix(owner, at) }):
+			theirs = append(theirs, secret.Namespace)
+		}
+	}
+	if theirs != nil {
+		c.warn(problem.Warning{
+			Where: "the secret " + mirror.SecretName + " in " + strings.Join(theirs, ", "),
+			Why:   "it has another user's login for this registry, or further logins, and is left alone",
+			Fix:   "If it is yours, renew it with --namespace.",
+		})
+	}
+	mirror.SecretNamespaces = ours
+	done, err := verify.ApplySecrets(ctx, client, &mirror, login)
+	for _, failure := range problem.All(err) {
+		c.warn(problem.Warning{Why: "a namespace keeps the old login: " + failure.Why, Fix: failure.Fix})
+	}
+	report(c, "otherSecrets", append([]string{}, done...))
+	if len(done) > 0 {
+		c.say("Renewed the secret %s in %s, which the folder doesn't list.", mirror.SecretName, strings.Join(done, ", "))
+	}
+	return done
+}

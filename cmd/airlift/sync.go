@@ -34,7 +34,7 @@ func (c *call) syncCommand() *cli.Command {
 			"The login for the cluster comes from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
 			"airlift sync --check",
-		Flags:  append(c.settings(inputSettings, syncSettings, sourceSettings), checkFlag(), addFolderFlag()),
+		Flags:  append(c.settings(inputSettings, liveSettings, syncSettings, sourceSettings), checkFlag(), addFolderFlag()),
 		Before: c.readConfig,
 		Action: c.action(runSync),
 	}
@@ -45,7 +45,7 @@ func runSync(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	inv, err := run.Gather(ctx)
+	inv, err := run.GatherToCopy(ctx)
 	if err != nil {
 		return c.summarize(nil, err)
 	}

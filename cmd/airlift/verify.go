@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,9 +20,11 @@ func (c *call) verifyCommand() *cli.Command {
 		Usage: "check the mirror against the lock, every node's pulls, or a bundle",
 		Description: "It checks every manifest and blob with the login that nodes use. " +
 			"With --cluster, kubelet on each node then pulls each image as its workload will, without running it. " +
+			"With --from-cluster, it checks that every workload of a running cluster could start with the link cut. " +
 			"With --bundle, it hashes a bundle and needs no registry.",
-		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --bundle site.tar",
-		Flags: append(c.settings([]string{"lock", "verify-key"}, probeSettings, mirrorSettings),
+		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --from-cluster\nairlift verify --bundle site.tar",
+		Flags: append(c.settings([]string{"lock", "verify-key", "from-cluster", "from-namespace", "exclude", "to", "pull-from", "layout"},
+			probeSettings, mirrorSettings),
 			dirFlag(),
 			pathsFlag("bundle", "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"),
 			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
@@ -37,6 +40,16 @@ type checkedImage struct {
 }
 
 func runVerify(ctx context.Context, c *call) error {
+	// In airlift.yaml these are inputs of sync. Only the flags ask for this check.
+	if c.cli.Bool("from-cluster") || c.cli.IsSet("from-namespace") {
+		if c.cli.Bool("cluster") || c.cli.IsSet("bundle") || c.cli.Bool("deep") {
+			return c.usageError("--from-cluster is a check of its own, and doesn't go with --cluster, --bundle or --deep")
+		}
+		return verifyFromCluster(ctx, c)
+	}
+	if slices.ContainsFunc([]string{"exclude", "to", "pull-from", "layout"}, c.cli.IsSet) {
+		return c.usageError("--to, --pull-from, --layout and --exclude go with --from-cluster; the other checks follow the lock")
+	}
 	if c.cli.IsSet("bundle") {
 		if c.cli.Bool("cluster") {
 			return c.usageError("--bundle and --cluster are separate checks")

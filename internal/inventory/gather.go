@@ -52,6 +52,9 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	if err := g.read(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
+	if err := g.addCluster(ctx); err != nil {
+		return nil, err
+	}
 	configOrigin, err := g.addKubeadm(ctx)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/airlift/airlift/internal/helm"
+	"github.com/airlift/airlift/internal/kube/live"
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -24,7 +25,9 @@ type Request struct {
 	Paths []string
 	// Charts have settings of their own, and are read after Paths.
 	Charts []manifests.Chart
-	Stdin  io.Reader
+	// Cluster is a running cluster, or nil.
+	Cluster *live.Cluster
+	Stdin   io.Reader
 	// HTTP fetches URLs, and the manifests of Calico.
 	HTTP *http.Client
 
@@ -79,15 +82,19 @@ type Inventory struct {
 	LocalPaths []string
 	// Artifacts are the charts that PublishCharts chose for the mirror.
 	Artifacts helm.Artifacts
+	// Cluster is the request's. A bundle doesn't keep it.
+	Cluster *live.Cluster
 
 	// carried is the files of charts/, by their paths in an output folder.
 	carried map[string][]byte
 	// request and configs, the kubeadm configs among its inputs, are not in a bundle.
-	request  Request
-	configs  []manifests.File
-	inputs   []*input
-	kubeadm  *kubeadm.Setup
-	config   []byte
+	request Request
+	configs []manifests.File
+	inputs  []*input
+	kubeadm *kubeadm.Setup
+	config  []byte
+	// running is the version of the cluster that config was read from, or "".
+	running  string
 	operator *calico.Operator
 }
 

@@ -41,6 +41,8 @@ type Output struct {
 	// Release is set for a chart, and Charts are the archives that the file comes from or names.
 	Release *Release  `json:"release,omitempty"`
 	Charts  []Archive `json:"charts,omitempty"`
+	// Running is set for a kubeadm config that was read from a running cluster.
+	Running *RunningKubeadm `json:"running,omitempty"`
 	// Unrecorded is set for a file from a folder that doesn't say how to apply it.
 	Unrecorded bool `json:"unrecorded,omitempty"`
 }

@@ -27,6 +27,8 @@ func (inv *Inventory) ImagesByInput() map[string][]ref.Ref {
 			switch {
 			case site.Rule == kubeadmRule:
 				owners = append(owners, layout.KubeadmFile)
+			case IsCluster(site.File):
+				owners = append(owners, site.File)
 			case names[site.File] != nil:
 				owners = append(owners, names[site.File]...)
 			default:

@@ -148,7 +148,7 @@ func (r renderer) renderKubeadm() error {
 		}
 	}
 	data, err := setup.Point(r.inv.config, r.Naming, r.Digests)
-	r.Files = append(r.Files, Output{Kind: KubeadmConfig, Path: layout.KubeadmFile, Data: data})
+	r.Files = append(r.Files, Output{Kind: KubeadmConfig, Path: layout.KubeadmFile, Data: data, Running: r.runningKubeadm()})
 	return err
 }
 

@@ -45,13 +45,14 @@ type description struct {
 	Warnings []problem.Warning `json:"warnings,omitempty"`
 	Inputs   []*input          `json:"inputs,omitempty"`
 	Kubeadm  *kubeadm.Setup    `json:"kubeadm,omitempty"`
+	Running  string            `json:"runningVersion,omitempty"`
 	Operator *calico.Operator  `json:"calicoOperator,omitempty"`
 }
 
 // Snapshot returns the inventory for a bundle: a description, and the inputs by their paths in an
 // output folder. Nothing in it tells where on this machine the inputs were.
 func (inv *Inventory) Snapshot() ([]byte, map[string][]byte) {
-	d := description{Version: inv.formatVersion(), Kubeadm: inv.kubeadm, Operator: inv.operator}
+	d := description{Version: inv.formatVersion(), Kubeadm: inv.kubeadm, Running: inv.running, Operator: inv.operator}
 	files := map[string][]byte{}
 	maps.Copy(files, inv.carried)
 	if inv.kubeadm != nil {
@@ -113,7 +114,7 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 	if d.Version < 1 || len(d.Images) == 0 || slices.ContainsFunc(d.Images, func(image Image) bool { return image.Ref == ref.Ref{} }) {
 		return nil, damaged("it lacks a version or its images")
 	}
-	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, operator: d.Operator}
+	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, running: d.Running, operator: d.Operator}
 	config, present := files[layout.KubeadmFile]
 	if d.Kubeadm != nil && !present {
 		return nil, damaged(layout.KubeadmFile + " is missing")

@@ -87,6 +87,18 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
+// Version returns the API server's version, such as v1.34.3+k3s1.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	type version struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	answer, err := decode[version](ctx, c, request{method: http.MethodGet, path: "version", action: "read the cluster's version"})
+	if err != nil {
+		return "", err
+	}
+	return answer.GitVersion, nil
+}
+
 type request struct {
 	method      string
 	path        string

@@ -38,6 +38,12 @@ var (
 	PodDisruptionBudgets = Resource[policyv1.PodDisruptionBudget]{"apis/policy/v1", "poddisruptionbudgets"}
 )
 
+// The label that marks airlift's own probes.
+const (
+	NameLabel = "app.kubernetes.io/name"
+	ProbeName = "airlift-probe"
+)
+
 // Query narrows a List. The zero value lists everything, in all namespaces.
 type Query struct {
 	Namespace string
@@ -52,6 +58,16 @@ func (r Resource[T]) Get(ctx context.Context, c *Client, namespace, name string)
 
 // List reads every page of the objects that match.
 func (r Resource[T]) List(ctx context.Context, c *Client, query Query) ([]T, error) {
+	var all []T
+	err := r.Each(ctx, c, query, func(object *T) { all = append(all, *object) })
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Each visits the objects that match, and holds only one page of them at a time.
+func (r Resource[T]) Each(ctx context.Context, c *Client, query Query, visit func(*T)) error {
 	req := r.request(http.MethodGet, "list", query.Namespace, "")
 	req.query.Set("limit", pageSize)
 	if query.Labels != "" {
@@ -60,18 +76,19 @@ func (r Resource[T]) List(ctx context.Context, c *Client, query Query) ([]T, err
 	if query.Fields != "" {
 		req.query.Set("fieldSelector", query.Fields)
 	}
-	var all []T
 	for pages := 1; ; pages++ {
 		next, err := decode[page[T]](ctx, c, req)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		all = append(all, next.Items...)
+		for i := range next.Items {
+			visit(&next.Items[i])
+		}
 		if next.Metadata.Continue == "" {
-			return all, nil
+			return nil
 		}
 		if next.Metadata.Continue == req.query.Get("continue") || pages == maxPages {
-			return nil, problem.New(problem.Other, "can't %s: the server's pages don't end", req.action).At(c.Server()).
+			return problem.New(problem.Other, "can't %s: the server's pages don't end", req.action).At(c.Server()).
 				Next("Check that the kubeconfig names an API server, and that no proxy answers in its place.")
 		}
 		req.query.Set("continue", next.Metadata.Continue)

@@ -127,6 +127,15 @@ func (n Naming) Relative(source Ref) string {
 	}
 }
 
+// Redirected returns the path under the mirror's root that a runtime asks for, when it swaps the
+// front of an upstream name for the mirror. It can neither flatten a path nor follow an override.
+func (n Naming) Redirected(source Ref) string {
+	if n.Layout == LayoutHost {
+		return HostSegment(source.Registry) + "/" + source.Path
+	}
+	return source.Path
+}
+
 // Target returns the name that source is pushed to. It keeps the tag and the digest.
 func (n Naming) Target(source Ref) Ref { return n.Registry.Join(n.Relative(source), source) }
 

@@ -31,6 +31,8 @@ type clusterFacts struct {
 	operator []tigeraStatus
 	// secrets has the state of each secret that a refused pull names.
 	secrets map[secretUse]secretState
+	// unmirrored is set for each upstream image of a pod that the mirror lacks.
+	unmirrored map[ref.Ref]bool
 }
 
 type secretUse struct{ namespace, name, repository string }
@@ -86,6 +88,7 @@ func (f *facts) gatherCluster(ctx context.Context, o Options) {
 	f.skipIf(err, "the status of Calico's operator")
 	f.gatherClusterNetworks(ctx, client)
 	f.gatherSecrets(ctx, o)
+	f.gatherUpstreamImages(ctx, o)
 }
 
 func (f *facts) skipIf(err error, what string) {

@@ -50,7 +50,7 @@ var checks = []func(*facts) []suspect{
 	clusterUnreadable, pauseEvents, failingPulls, failingStaticPods, silentNodes,
 	leftoverCNI, brokenCNIConfig, missingPlugins, foreignCNIEvents, pluginEvents, failingAgents, degradedOperator,
 	missingCNIConfig, missingLoopback, missingNodename, networkNotReady, sandboxEvents,
-	otherNotReady, failingPods, blockedDrains,
+	otherNotReady, failingPods, blockedDrains, unmirroredImages,
 }
 
 func diagnose(f *facts) (findings []Finding, unexplained []suspect) {

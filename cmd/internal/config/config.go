@@ -27,6 +27,8 @@ type Config struct {
 	CRISocket            string            `yaml:"criSocket" flag:"cri-socket" group:"inputs" doc:"the runtime's 'SOCKET', for kubeadm.yaml; cri-dockerd needs it"`
 	Calico               string            `yaml:"calico" flag:"calico" doc:"fetch the manifests of Calico 'VERSION'"`
 	CalicoOperator       bool              `yaml:"calicoOperator" flag:"calico-operator" group:"inputs" doc:"fetch Calico in its operator form"`
+	FromCluster          bool              `yaml:"fromCluster" flag:"from-cluster" doc:"take the images that a running cluster uses"`
+	FromNamespaces       []string          `yaml:"fromNamespaces" flag:"from-namespace" group:"cluster" doc:"like --from-cluster, for only this 'NAMESPACE'"`
 	Images               []Image           `yaml:"images" flag:"image" group:"inputs" doc:"add the image 'REF'"`
 	Archives             []string          `yaml:"archives" flag:"archive" group:"inputs" path:"file" doc:"add the images of the docker save or OCI archive 'FILE', and read them from it"`
 	Exclude              []string          `yaml:"exclude" flag:"exclude" group:"inputs" doc:"neither copy nor rewrite the images that match 'GLOB'"`

@@ -100,12 +100,17 @@ func docOf(field reflect.StructField) string {
 
 // HasInputs reports whether the settings name anything to find images in.
 func (c Config) HasInputs() bool {
-	return len(c.Inputs)+len(c.Charts)+len(c.Images)+len(c.Archives)+len(c.KubernetesVersions) > 0 || c.Calico != "" || c.Kubeadm != ""
+	listed := len(c.Inputs) + len(c.Charts) + len(c.Images) + len(c.Archives) + len(c.KubernetesVersions)
+	return listed > 0 || c.Calico != "" || c.Kubeadm != "" || c.ReadsCluster()
 }
+
+// ReadsCluster reports whether a running cluster is among the inputs.
+func (c Config) ReadsCluster() bool { return c.FromCluster || len(c.FromNamespaces) > 0 }
 
 // ForgetInputs drops the inputs, and the settings that make sense only with them.
 func (c *Config) ForgetInputs() {
 	c.Inputs, c.Charts, c.Images, c.Archives = nil, nil, nil, nil
+	c.FromCluster, c.FromNamespaces = false, nil
 	c.Calico, c.CalicoOperator = "", false
 	c.KubernetesVersions, c.Kubeadm = nil, ""
 	c.PodNetworkCIDR, c.ControlPlaneEndpoint, c.CRISocket = "", "", ""

@@ -58,6 +58,12 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		return nil, err
 	}
 	request.Images = append(request.Images, archived...)
+	if c.ReadsCluster() {
+		request.Cluster, err = readCluster(ctx, c)
+	}
+	if err != nil {
+		return nil, err
+	}
 	inv, err := inventory.Gather(ctx, request)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ func leaving(before holdings, f *folder) (names []string) {
 		case stays || input.Name == unknownInput || input.Name == outdir.Kubeadm && names != nil:
 		case input.Name == inventory.NamedImages:
 			names = append(names, "the images of --image")
+		case inventory.IsCluster(input.Name):
+			names = append(names, "the images of "+input.Name)
 		default:
 			names = append(names, input.Name)
 		}

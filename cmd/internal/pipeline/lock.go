@@ -62,7 +62,7 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 			outcome.Images[i].Status = StatusUnchanged
 		}
 	}
-	if err := r.addTargets(l, previous); err != nil {
+	if err := r.addTargets(l, previous, r.pinsTags(inv)); err != nil {
 		return outcome, err
 	}
 	l.Files, err = r.lockFiles(ctx, l, previous)
@@ -96,11 +96,11 @@ func (r *Run) draftLock(inv *inventory.Inventory, previous *lock.Lock) (*lock.Lo
 
 // addTargets gives the images the names that a sync would. Whether a pinned reference also gets its
 // tag depends on the mirror, so that stays as the last sync found it.
-func (r *Run) addTargets(l, previous *lock.Lock) (err error) {
+func (r *Run) addTargets(l, previous *lock.Lock, pinTags bool) (err error) {
 	if l.Mirror == nil {
 		return nil
 	}
-	l.Mirror.Targets, err = mirror.Targets(l.Images, r.naming, r.Config.Pin)
+	l.Mirror.Targets, err = mirror.Targets(l.Images, r.naming, pinTags)
 	for i, target := range l.Mirror.Targets {
 		old, _ := previous.Target(target.Source)
 		if r.isForThisMirror(previous) && target.Source.Digest != "" && old.Digest == target.Digest && old.Names != nil {

@@ -25,6 +25,8 @@ type Output struct {
 	Lock *lock.Lock
 	// Access is what nodes get: the folder's, with the AIRLIFT_PULL_ variables laid over it.
 	Access auth.Access
+	// StoredUser is the user whose login the folder held when it was opened.
+	StoredUser string
 	// Fresh is set if the login comes from the environment, and so hasn't been tested.
 	Fresh bool
 
@@ -69,7 +71,10 @@ func OpenOutput(options Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Output{Dir: options.Dir, Lock: l, Access: chosen.Access, Fresh: chosen.fresh, options: options}, nil
+	return &Output{
+		Dir: options.Dir, Lock: l, Access: chosen.Access, options: options,
+		Fresh: chosen.fresh, StoredUser: sources.folder.Login.Username,
+	}, nil
 }
 
 // describeFolder checks that the lock belongs to the folder, and returns it with the folder's own uses.
@@ -163,7 +168,7 @@ func (o *Output) TestAccess(ctx context.Context) ([]problem.Warning, error) {
 	}
 	tested := map[string]bool{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(64)
+	group.SetLimit(lookupsAtOnce)
 	for _, target := range o.Lock.Mirror.Targets {
 		for _, name := range target.Names {
 			if tested[name.Path] {
@@ -189,16 +194,22 @@ func (o *Output) TestAccess(ctx context.Context) ([]problem.Warning, error) {
 // one is needed, with the push login. It returns each image's failure or nil, in the lock's order.
 func (o *Output) VerifyMirror(ctx context.Context, deep bool) ([]error, error) {
 	check := verify.MirrorCheck{Lock: o.Lock, Deep: deep, OnBytes: o.options.Bytes}
-	run := func(login auth.Login) (errs []error, err error) {
-		if check.Client, check.Root, err = o.Connect(ctx, login); err != nil {
+	// After --no-credentials the pull login is managed elsewhere. A mirror that was open must still be.
+	return o.withPullLogin(o.Lock.Mirror.SecretName != "", func(login auth.Login) (errs []error, err error) {
+		check.Client, check.Root, err = o.Connect(ctx, login)
+		if err != nil {
 			return nil, err
 		}
 		return verify.Mirror(ctx, check), ctx.Err()
-	}
+	})
+}
+
+// withPullLogin runs a check with the nodes' login. If there is none, the mirror refuses, and it may
+// be private, the check runs again with the push login.
+func (o *Output) withPullLogin(mayBePrivate bool, run func(auth.Login) ([]error, error)) ([]error, error) {
 	errs, err := run(o.Access.Login)
 	refused := slices.ContainsFunc(append(errs, err), func(err error) bool { return problem.Is(err, problem.LoginRefused) })
-	// After --no-credentials the pull login is managed elsewhere. A mirror that was open must still be.
-	if !refused || !o.Access.Login.IsZero() || o.Lock.Mirror.SecretName == "" {
+	if !refused || !o.Access.Login.IsZero() || !mayBePrivate {
 		return errs, err
 	}
 	push, pushErr := pushLogin(new(auth.Keychain), string(o.Lock.Mirror.Registry))

@@ -62,6 +62,9 @@ type Outcome struct {
 
 // Place spells a site as FILE:LINE.
 func Place(site inventory.Site) string {
+	if inventory.IsCluster(site.File) {
+		return site.Object
+	}
 	if site.Line == 0 {
 		return site.File
 	}

@@ -107,7 +107,7 @@ func (r *Run) renderUncopied(inv *inventory.Inventory, images []lock.Image, with
 	if err != nil {
 		return nil, err
 	}
-	f.lock.Mirror.Targets, err = mirror.Targets(f.lock.Images, with.naming, r.Config.Pin)
+	f.lock.Mirror.Targets, err = mirror.Targets(f.lock.Images, with.naming, r.pinsTags(inv))
 	return f, err
 }
 

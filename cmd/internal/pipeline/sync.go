@@ -104,7 +104,7 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 	if err != nil {
 		return nil, err
 	}
-	target.DryRun, target.Earlier, target.Pin = check, previous, r.Config.Pin || kept.pinned
+	target.DryRun, target.Earlier, target.Pin = check, previous, r.pinsTags(inv) || kept.pinned
 	job := r.job(r.share(toResolve(images)), previous)
 	job.Kept = kept.frozen
 	if from != nil {

@@ -10,7 +10,8 @@ import (
 // Instructions returns INSTALL.md: every step of a new install, for someone who is in the folder.
 // It doesn't depend on where the folder was written, or on what that run did besides.
 func (r Run) Instructions() []byte {
-	handed := Run{Dir: ".", Lock: r.Lock, Files: r.Files, HasLogin: r.HasLogin, Done: Done{Mirror: r.Lock.HasDigests()}}
+	handed := Run{Dir: ".", Lock: r.Lock, Files: r.Files, HasLogin: r.HasLogin, FromCluster: r.FromCluster}
+	handed.Done.Mirror = r.Lock.HasDigests()
 	var text strings.Builder
 	text.WriteString("# Installing from this folder\n\n")
 	fmt.Fprintf(&text, "airlift wrote this folder for the mirror `%s`.\n", r.Lock.Mirror.PullFrom)

@@ -23,8 +23,10 @@ type Run struct {
 	Files []inventory.Output
 	// HasLogin is set if the folder holds a login for the mirror.
 	HasLogin bool
-	Done     Done
-	Changes  Changes
+	// FromCluster is set if the inputs include a running cluster, whose pods keep their upstream names.
+	FromCluster bool
+	Done        Done
+	Changes     Changes
 }
 
 // Done says which steps a run has taken itself.
@@ -93,9 +95,12 @@ func (r Run) mirrorSteps() (steps []Step) {
 }
 
 func (r Run) nodeSteps() (steps []Step) {
-	if !r.Done.Node {
+	if r.FromCluster { // A new image may come from a registry that isn't redirected yet.
+		needed := r.Changes.touch(outdir.Node) || r.Changes.Images
+		steps = append(steps, install(onEachNode, needed, r.airlift("node install --redirect")))
+	} else if !r.Done.Node {
 		needed := r.Changes.touch(outdir.Node) || r.Changes.touch(outdir.Kubeadm)
-		steps = append(steps, install("On each node, as root, with a copy of the folder (or from here, with --ssh HOST for each):", needed, r.airlift("node install")))
+		steps = append(steps, install(onEachNode, needed, r.airlift("node install")))
 	}
 	for _, file := range r.Files {
 		if file.Kind == inventory.StaticPod {
@@ -113,9 +118,11 @@ func (r Run) kubeadmSteps() (steps []Step) {
 		return nil
 	}
 	newest := versions[len(versions)-1]
-	upgrade := "kubeadm upgrade apply " + newest
+	if running := r.running(); running != nil {
+		return r.runningSteps(running, newest)
+	}
 	if len(versions) > 1 {
-		steps = append(steps, install("To upgrade a running cluster, use `"+upgrade+"` in place of `kubeadm init`.", before == ""))
+		steps = append(steps, install("To upgrade a running cluster, use `kubeadm upgrade apply "+newest+"` in place of `kubeadm init`.", before == ""))
 	}
 	if !r.Done.Cluster {
 		steps = append(steps, install(controlPlane, before == "",
@@ -124,18 +131,22 @@ func (r Run) kubeadmSteps() (steps []Step) {
 	switch {
 	case before == "":
 	case before != newest:
-		steps = append(steps, Step{Comment: "To upgrade the cluster, on its first control-plane node:", Lines: []string{upgrade}, Needed: true})
+		steps = append(steps, upgradeStep(newest))
 	case r.Changes.touch(outdir.Kubeadm):
 		steps = append(steps, Step{Comment: "kubeadm.yaml has changed. A running cluster doesn't read it again.", Needed: true})
 	}
 	return steps
 }
 
-const controlPlane = "On the first control-plane node:"
+const (
+	onEachNode     = "On each node, as root, with a copy of the folder (or from here, with --ssh HOST for each):"
+	controlPlane   = "On the first control-plane node:"
+	withKubeconfig = "With the cluster's kubeconfig:"
+)
 
 func (r Run) clusterSteps() (steps []Step) {
-	where := "With the cluster's kubeconfig:"
-	if len(r.Lock.Kubernetes) > 0 && r.Changes.KubernetesBefore == "" && !r.Done.Cluster {
+	where := withKubeconfig
+	if len(r.Lock.Kubernetes) > 0 && r.Changes.KubernetesBefore == "" && !r.Done.Cluster && r.running() == nil {
 		where = controlPlane
 	}
 	manifestsChanged := r.Changes.touch(outdir.Manifests)
@@ -155,7 +166,14 @@ func (r Run) clusterSteps() (steps []Step) {
 		}
 	}
 	needed := r.Changes.Images || manifestsChanged || r.Changes.touch(outdir.Node) || r.Changes.touch(outdir.Secrets)
-	return append(steps, install(where, needed, r.airlift("verify --cluster")+r.clusterFlags()))
+	hasManifests := slices.ContainsFunc(r.Files, func(file inventory.Output) bool { return file.Kind == inventory.Manifest })
+	if hasManifests || !r.FromCluster {
+		steps = append(steps, install(where, needed, r.airlift("verify --cluster")+r.clusterFlags()))
+	}
+	if r.FromCluster {
+		steps = append(steps, install(where, needed, r.airlift("verify --from-cluster")+r.clusterFlags()))
+	}
+	return steps
 }
 
 func install(comment string, needed bool, lines ...string) Step {

@@ -31,6 +31,10 @@ type Server struct {
 	Secrets    map[string]*corev1.Secret
 	Namespaces []string
 	Events     []corev1.Event
+	// Workloads has the JSON of controllers, and of pods that aren't probes, by their plural.
+	Workloads map[string][]string
+	// ConfigMaps are those of kube-system, by name.
+	ConfigMaps map[string]*corev1.ConfigMap
 	// Created has every pod that was admitted, and MostPods the most that existed at once.
 	Created  []*corev1.Pod
 	MostPods int
@@ -64,6 +68,7 @@ func New(t testing.TB, nodes ...corev1.Node) *Server {
 	mux.HandleFunc("PATCH "+in+"secrets/{name}", s.putSecret)
 	mux.HandleFunc("GET "+in+"secrets/{name}", func(w http.ResponseWriter, r *http.Request) { answer(w, s.Secrets[key(r)]) })
 	mux.HandleFunc("DELETE "+in+"secrets/{name}", func(_ http.ResponseWriter, r *http.Request) { delete(s.Secrets, key(r)) })
+	s.handleWorkloads(mux)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -146,6 +151,11 @@ func (s *Server) listEvents(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) listPods(w http.ResponseWriter, r *http.Request) {
+	if strings.Contains(r.FormValue("fieldSelector"), "status.phase") {
+		r.SetPathValue("plural", "pods")
+		s.listWorkloads(w, r)
+		return
+	}
 	var list corev1.PodList
 	for pod := range maps.Values(s.Pods) {
 		if pod.Namespace == r.PathValue("namespace") && selects(r, pod.Labels) {

@@ -8,11 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/airlift/airlift/internal/kube"
 )
 
 const (
-	appLabel = "app.kubernetes.io/name"
-	appName  = "airlift-probe"
+	appLabel = kube.NameLabel
+	appName  = kube.ProbeName
 	selector = appLabel + "=" + appName
 	nobody   = 65534
 )

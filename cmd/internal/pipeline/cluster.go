@@ -1,0 +1,133 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/kube"
+	"github.com/airlift/airlift/internal/kube/live"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry/oci"
+)
+
+// lookupsAtOnce bounds goroutines. The registry client bounds the requests.
+const lookupsAtOnce = 64
+
+// ConnectCluster reads the kubeconfig that the settings name.
+func ConnectCluster(c config.Config) (*kube.Client, error) {
+	return kube.Connect(kube.Options{Kubeconfig: c.Kubeconfig, Context: c.Context})
+}
+
+func readCluster(ctx context.Context, c config.Config) (*live.Cluster, error) {
+	if err := checkNamespaces(c.FromNamespaces); err != nil {
+		return nil, problem.From(err).At("--from-namespace")
+	}
+	client, err := ConnectCluster(c)
+	if err != nil {
+		return nil, err
+	}
+	return live.Read(ctx, client, sortedSet(c.FromNamespaces))
+}
+
+// GatherToCopy is Gather for a run that reads the images. Where a cluster's pods run an older digest
+// than their tag now has, that digest is an image too.
+func (r *Run) GatherToCopy(ctx context.Context) (*inventory.Inventory, error) {
+	inv, err := r.Gather(ctx)
+	if err != nil || inv.Cluster == nil {
+		return inv, err
+	}
+	var locked *lock.Lock
+	if r.Config.Locked {
+		locked, err = r.previousLock(r.LockFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	running, images := runningDigests(inv.Cluster), slices.Clone(inv.Images)
+	older := make([][]ref.Ref, len(images))
+	var group errgroup.Group
+	group.SetLimit(lookupsAtOnce)
+	for i, image := range images {
+		if image.Ref.Digest == "" && !r.naming.Holds(image.Ref) && len(running[image.Ref]) > 0 {
+			group.Go(func() error {
+				older[i] = r.olderDigests(ctx, image.Ref, running[image.Ref], locked)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
+	for i, image := range images {
+		for _, digest := range older[i] {
+			inv.AddOlderDigest(image, digest)
+		}
+	}
+	return inv, ctx.Err()
+}
+
+// runningDigests returns, by image, the runtimes' names for what its containers run.
+func runningDigests(cluster *live.Cluster) map[ref.Ref][]ref.Ref {
+	running := map[ref.Ref][]ref.Ref{}
+	for _, w := range cluster.Workloads {
+		for image, use := range w.Running {
+			for pulled := range use.Pulled {
+				if !slices.Contains(running[image], pulled) {
+					running[image] = append(running[image], pulled)
+				}
+			}
+		}
+	}
+	return running
+}
+
+// olderDigests returns those of pulled that aren't the tag's today, and that can still be copied.
+// With --locked, the lock answers in the source's place.
+func (r *Run) olderDigests(ctx context.Context, image ref.Ref, pulled []ref.Ref, locked *lock.Lock) (older []ref.Ref) {
+	slices.SortFunc(pulled, ref.Compare)
+	if locked != nil {
+		current, _ := locked.Image(image)
+		for _, name := range pulled {
+			if _, listed := locked.Image(image.WithDigest(name.Digest)); listed && name.Digest != current.Digest {
+				older = append(older, image.WithDigest(name.Digest))
+			}
+		}
+		return older
+	}
+	current, err := r.upstreams.Resolve(ctx, image)
+	if err != nil { // The copy will fail for the same reason, and say so.
+		return nil
+	}
+	for _, name := range pulled {
+		candidate := image.WithDigest(name.Digest)
+		if name.Digest == current || slices.Contains(older, candidate) || r.isPlatformOf(ctx, image.WithDigest(current), name.Digest) {
+			continue
+		}
+		warning := problem.Warning{Where: image.String(), Why: "pods run " + name.Digest + ", and the tag has moved on since"}
+		_, err := r.upstreams.Resolve(ctx, candidate)
+		switch {
+		case !problem.Is(err, problem.NotFound):
+			older, warning.Fix = append(older, candidate), "Both are copied. A new node gets the tag's newer image."
+		case name.Repository() == image.Repository():
+			warning.Fix = "The source no longer has the older image, so only the tag's newer one is copied."
+		default: // The runtime first knew this content under another name, whose digest says nothing of this tag.
+			continue
+		}
+		r.Warn(warning)
+	}
+	return older
+}
+
+// isPlatformOf is for runtimes that report the digest of one platform, and not that of its index.
+func (r *Run) isPlatformOf(ctx context.Context, index ref.Ref, digest string) bool {
+	m, err := r.upstreams.Manifest(ctx, index)
+	return err == nil && slices.ContainsFunc(m.Fields().Manifests, func(child oci.Descriptor) bool { return child.Digest == digest })
+}
+
+// pinsTags reports whether each image also gets a tag made of its digest. For a cluster's images,
+// that is a name which only the mirror has, by which `verify --from-cluster` tests a redirect.
+func (r *Run) pinsTags(inv *inventory.Inventory) bool { return r.Config.Pin || inv.HasCluster() }

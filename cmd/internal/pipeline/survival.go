@@ -1,0 +1,141 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/airlift/airlift/auth"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/registry"
+	"github.com/airlift/airlift/internal/registry/oci"
+	"github.com/airlift/airlift/verify"
+)
+
+// Standing says whether the mirror has an image that a cluster uses, and by which name.
+type Standing string
+
+// The standings.
+const (
+	// InMirror is pulled from the mirror, and is there.
+	InMirror Standing = "in-mirror"
+	// Mirrored is named upstream, and is in the mirror where a redirect leads.
+	Mirrored Standing = "mirrored"
+	Missing  Standing = "missing"
+)
+
+// UsedImage is one image of a running cluster. docs/verify.md promises its JSON.
+type UsedImage struct {
+	Image     ref.Ref  `json:"image"`
+	Standing  Standing `json:"status"`
+	Workloads []string `json:"workloads"`
+	// Failure is set for one that is missing.
+	Failure *problem.Error `json:"-"`
+	// Proof is the image's upstream name with a tag that only the mirror has, if there is such a tag.
+	Proof ref.Ref `json:"-"`
+}
+
+// OpenMirror returns the mirror that the lock names, or the one in --to if that is another or there is no lock.
+func (r *Run) OpenMirror() (*Output, error) {
+	l, err := readMirrorLock(r.LockFile)
+	if r.naming.Registry == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil, problem.BadInput("no mirror is named").Next("Pass --to REGISTRY[/PREFIX], or name an output folder with --dir.")
+	}
+	if r.naming.Registry == "" || err == nil && l.Mirror.Registry == r.naming.Registry {
+		return OpenOutput(r.Options)
+	}
+	chosen, err := credentialSources{}.choose()
+	bare := &lock.Lock{Mirror: &lock.Mirror{Naming: r.naming, Transport: r.transport()}}
+	return &Output{Lock: bare, Access: chosen.Access, options: r.Options}, err
+}
+
+// CheckUsed looks in the mirror for every manifest and blob of a cluster's images. It also reports
+// whether it had to log in.
+func (o *Output) CheckUsed(ctx context.Context, inv *inventory.Inventory) (used []UsedImage, private bool, err error) {
+	var check verify.MirrorCheck
+	var root ref.Root
+	errs, err := o.withPullLogin(true, func(login auth.Login) (errs []error, err error) {
+		private = !login.IsZero()
+		check.Client, root, err = o.Connect(ctx, login)
+		if err != nil {
+			return nil, err
+		}
+		check.Root, check.Lock = ref.Root(root.Host()), o.lockOfNames(root, inv.Images)
+		return verify.Mirror(ctx, check), ctx.Err()
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	used = make([]UsedImage, len(inv.Images))
+	var group errgroup.Group
+	group.SetLimit(lookupsAtOnce)
+	for i, image := range inv.Images {
+		used[i] = UsedImage{Image: image.Ref, Standing: InMirror, Workloads: workloadsOf(image)}
+		name := check.Lock.Mirror.Targets[i].Names[0]
+		switch {
+		case errs[i] != nil:
+			used[i].Standing, used[i].Failure = Missing, problem.From(errs[i])
+		case !o.NamesMirror(image.Ref):
+			used[i].Standing = Mirrored
+			group.Go(func() error {
+				used[i].Proof = proofOf(ctx, check.Client, image.Ref, name)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
+	return used, private, ctx.Err()
+}
+
+// NamesMirror reports whether an image is pulled from the mirror's registry, under any prefix.
+func (o *Output) NamesMirror(image ref.Ref) bool {
+	return image.Registry == o.Lock.Mirror.PullFrom.Host() || image.Registry == o.Lock.Mirror.Registry.Host()
+}
+
+// lockOfNames returns a lock with no digests, which has each image under the one name that a node
+// will ask the mirror for.
+func (o *Output) lockOfNames(root ref.Root, images []inventory.Image) *lock.Lock {
+	host, naming := ref.Root(root.Host()), o.Lock.Mirror.Naming
+	l := &lock.Lock{Mirror: &lock.Mirror{Naming: ref.Naming{Registry: host, PullFrom: host, Layout: ref.LayoutPath}}}
+	for _, image := range images {
+		var name ref.Ref
+		switch {
+		case naming.Holds(image.Ref):
+			name = root.Join(naming.Relative(image.Ref), image.Ref)
+		case o.NamesMirror(image.Ref):
+			name = host.Join(image.Ref.Path, image.Ref)
+		default:
+			name = root.Join(naming.Redirected(image.Ref), image.Ref)
+		}
+		if name.Digest != "" { // A runtime ignores the tag beside a digest.
+			name = name.WithDigest(name.Digest)
+		}
+		l.Images = append(l.Images, lock.Image{Source: image.Ref})
+		l.Mirror.Targets = append(l.Mirror.Targets, lock.Target{Source: image.Ref, Names: []ref.Ref{name}})
+	}
+	return l
+}
+
+func workloadsOf(image inventory.Image) []string {
+	var names []string
+	for _, site := range image.Sites {
+		names = append(names, site.Object)
+	}
+	return sortedSet(names)
+}
+
+func proofOf(ctx context.Context, client *registry.Client, image, inMirror ref.Ref) ref.Ref {
+	digest, err := client.Resolve(ctx, inMirror)
+	if err != nil {
+		return ref.Ref{}
+	}
+	if _, err := client.Resolve(ctx, inMirror.WithTag(oci.PinTag(digest))); err != nil {
+		return ref.Ref{}
+	}
+	return image.WithTag(oci.PinTag(digest))
+}

@@ -1,0 +1,197 @@
+// Package live reads which workloads a running cluster has, and what their pods pull. It only reads,
+// and it reads no Secret.
+package live
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/airlift/airlift/internal/kube"
+	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+)
+
+// Cluster is what was read.
+type Cluster struct {
+	// Namespaces are those that were chosen, or nil for all.
+	Namespaces []string
+	Workloads  []*Workload
+	// Version is the API server's, with no distribution's suffix.
+	Version string
+	// KubeadmConfig is the config that `kubeadm join` and `kubeadm upgrade` read. It is nil if kubeadm
+	// didn't make the cluster, or if kube-system wasn't chosen.
+	KubeadmConfig []byte
+	Warnings      []problem.Warning
+}
+
+// Workload is a controller with all that it controls, or a pod that has none.
+type Workload struct {
+	Namespace, Kind, Name string
+	// Manifests has each distinct template and pod once, as JSON that names the same images.
+	Manifests []string
+	// Running has each image that a pod names, and the nodes that have those pods.
+	Running map[ref.Ref]*Running
+	// PullSecrets are those of its templates and its pods.
+	PullSecrets []string
+}
+
+// Running is how pods use one image.
+type Running struct {
+	Nodes map[string]bool
+	// Pulled has the runtimes' names, each with a digest, for what the containers run.
+	Pulled map[ref.Ref]bool
+}
+
+func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
+// Read lists the workloads of some namespaces, or with none given, of all.
+func Read(ctx context.Context, client *kube.Client, namespaces []string) (*Cluster, error) {
+	r := reader{Cluster: &Cluster{Namespaces: namespaces}, client: client, owners: map[key]*Workload{}, seen: map[[sha256.Size]byte]bool{}}
+	if namespaces == nil {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		before := len(r.Workloads)
+		for _, k := range kinds {
+			if err := r.list(ctx, k, namespace); err != nil {
+				return nil, err
+			}
+		}
+		// The server answers for a mistyped namespace as for an empty one.
+		if namespace != "" && len(r.Workloads) == before {
+			return nil, problem.BadInput("the namespace %s has no workload, or doesn't exist", namespace).At("--from-namespace").
+				Next("`kubectl get namespaces` lists them.")
+		}
+	}
+	slices.SortFunc(r.Workloads, func(a, b *Workload) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return r.Cluster, r.readVersions(ctx)
+}
+
+type reader struct {
+	*Cluster
+	client *kube.Client
+	// owners leads from each controller to the workload at the top of its chain.
+	owners map[key]*Workload
+	// seen has the hash of each manifest so far.
+	seen map[[sha256.Size]byte]bool
+}
+
+type key struct{ namespace, kind, name string }
+
+func (r *reader) list(ctx context.Context, k kind, namespace string) (err error) {
+	query := kube.Query{Namespace: namespace}
+	if k.name == podKind {
+		query.Fields = "status.phase!=Succeeded,status.phase!=Failed"
+		query.Labels = kube.NameLabel + "!=" + kube.ProbeName
+	}
+	for _, version := range k.versions {
+		err = k.resource(version).Each(ctx, r.client, query, func(o *object) {
+			o.APIVersion, o.Kind = version, k.name
+			r.add(o)
+		})
+		if !kube.IsNotFound(err) {
+			break
+		}
+	}
+	if kube.IsForbidden(err) {
+		return problem.From(err).Next("examples/from-cluster-rbac.yaml has what is needed. --from-namespace reads less.")
+	}
+	return err
+}
+
+func (r *reader) add(o *object) {
+	w, controlled := r.workloadOf(o)
+	if o.Kind != podKind {
+		r.owners[key{o.Metadata.Namespace, o.Kind, o.Metadata.Name}] = w
+	}
+	// A Deployment's old revisions and a CronJob's past Jobs start no pod. Any that they still have count.
+	retired := o.Kind == "Job" || o.Spec.Replicas != nil && *o.Spec.Replicas == 0
+	if controlled && retired {
+		return
+	}
+	pod := o.Spec.pod()
+	for _, secret := range pod.ImagePullSecrets {
+		if !slices.Contains(w.PullSecrets, secret.Name) {
+			w.PullSecrets = append(w.PullSecrets, secret.Name)
+		}
+	}
+	if o.Kind == podKind {
+		w.addRunning(o)
+	}
+	r.addManifest(w, o)
+}
+
+// workloadOf also reports whether a built-in controller owns the object.
+func (r *reader) workloadOf(o *object) (w *Workload, controlled bool) {
+	namespace, controller := o.Metadata.Namespace, o.Metadata.controller()
+	top := key{namespace, controller.Kind, controller.Name}
+	switch {
+	case o.Kind == podKind && controller.Kind == "Node":
+		top = key{namespace, "static pod", strings.TrimSuffix(o.Metadata.Name, "-"+controller.Name)}
+	case o.Kind == podKind && controller.Kind != "": // An operator may make pods itself.
+	case r.owners[top] == nil:
+		top = key{namespace, o.Kind, o.Metadata.Name}
+	default:
+		controlled = true
+	}
+	if r.owners[top] == nil {
+		r.owners[top] = &Workload{Namespace: namespace, Kind: top.kind, Name: top.name, Running: map[ref.Ref]*Running{}}
+		r.Workloads = append(r.Workloads, r.owners[top])
+	}
+	return r.owners[top], controlled
+}
+
+func (w *Workload) addRunning(pod *object) {
+	// A status may name the image by another of its names, so it is matched by the container's.
+	imageIDs := map[string]string{}
+	for _, status := range slices.Concat(pod.Status.InitContainers, pod.Status.Containers) {
+		imageIDs[status.Name] = strings.TrimPrefix(status.ImageID, "docker-pullable://")
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		image, err := ref.Parse(c.Image)
+		if err != nil {
+			continue
+		}
+		if w.Running[image] == nil {
+			w.Running[image] = &Running{Nodes: map[string]bool{}, Pulled: map[ref.Ref]bool{}}
+		}
+		w.Running[image].Nodes[pod.Spec.NodeName] = true
+		if pulled, err := ref.Parse(imageIDs[c.Name]); err == nil && pulled.Digest != "" {
+			w.Running[image].Pulled[pulled] = true
+		}
+	}
+}
+
+// addManifest drops what tells one replica from another, so that a thousand make one manifest.
+func (r *reader) addManifest(w *Workload, o *object) {
+	pod := o.Spec.pod()
+	pod.NodeName, pod.ImagePullSecrets = "", nil
+	pod.Volumes = slices.DeleteFunc(pod.Volumes, func(v volume) bool { return v.Image == nil })
+	o.Metadata, o.Status, o.Spec.Replicas = metadata{Name: w.Name, Namespace: w.Namespace}, status{}, nil
+	var invalid []string
+	for _, containers := range [][]container{pod.InitContainers, pod.Containers} {
+		for i, c := range containers {
+			if _, err := ref.Parse(c.Image); err != nil {
+				invalid, containers[i].Image = append(invalid, c.Name), ""
+			}
+		}
+	}
+	manifest, _ := json.Marshal(o) // It holds only strings.
+	sum := sha256.Sum256(slices.Concat([]byte(w.Kind), manifest))
+	if r.seen[sum] {
+		return
+	}
+	r.seen[sum], w.Manifests = true, append(w.Manifests, string(manifest))
+	for _, name := range invalid {
+		warning := problem.Warning{Where: w.String(), Why: "its container " + name + " names no valid image, so no node could start it as it is"}
+		if !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
+}
