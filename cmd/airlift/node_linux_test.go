@@ -97,10 +97,11 @@ func TestNoPasswordOutlivesAKilledInstall(t *testing.T) {
 	w.guard.SetAccounts(tr.Account{Name: "puller", Password: "rotated"})
 	w.env["AIRLIFT_PULL_PASSWORD"] = "rotated"
 
-	w.withMounts(0, live+"! $install; grep -rq PULLMARK node")
-	w.withMounts(0, live+"$install --no-restart; ! grep -r PULLMARK node")
+	const killed = "! $install; find node -name '*.tmp' | grep -q .; "
+	w.withMounts(0, live+killed+"! grep -r PULLMARK node")
+	w.withMounts(0, live+"$install --no-restart; ! find node -name '*.tmp' | grep .")
 
-	w.withMounts(0, live+"! $install; find node -name '*.tmp' | grep -q .; airlift node uninstall --no-restart")
+	w.withMounts(0, live+killed+"airlift node uninstall --no-restart")
 	if after := w.tree("node"); !maps.Equal(before, after) {
 		t.Errorf("the uninstall left %v", after)
 	}

@@ -48,6 +48,16 @@ func Stage(path string, data []byte, mode fs.FileMode) (*Staged, error) {
 	return staged, nil
 }
 
+// Overwrite replaces the staged content with data of the same length, and so needs no more room.
+func (s *Staged) Overwrite(data []byte, mode fs.FileMode) error {
+	temp, err := os.OpenFile(s.temp, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	return errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close())
+}
+
 // Commit puts the content in place.
 func (s *Staged) Commit() error { return os.Rename(s.temp, s.path) }
 

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,8 +13,8 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 )
 
-// Applied is a set of changes that is on disk, and can still be rolled back. Either way out is on
-// the disk already, so neither needs room there. One of them must be taken.
+// Applied is a set of changes that is on disk, and can still be rolled back. Either way out has
+// its room on the disk already. One of them must be taken.
 type Applied struct {
 	set *Set
 	// newFolders were made for the files.
@@ -68,7 +69,7 @@ func (a *Applied) write(restarting []string) error {
 	return a.replace(s.changed()...)
 }
 
-// replace stages the new and the earlier state of every file before it touches one.
+// replace stages the new state of every file, and room for the earlier one, before it touches any.
 func (a *Applied) replace(steps ...step) error {
 	var do, undo []staged
 	for _, st := range steps {
@@ -76,7 +77,7 @@ func (a *Applied) replace(steps ...step) error {
 		if err != nil {
 			return err
 		}
-		before, err := a.stage(st.Path, st.before)
+		before, err := a.reserve(st.Path, st.before)
 		if err != nil {
 			return err
 		}
@@ -97,6 +98,8 @@ type staged struct {
 	path string
 	// content is nil for no file.
 	content *atomicfile.Staged
+	// reserved, if set, is the state that content only keeps the room for.
+	reserved *content
 }
 
 func (a *Applied) stage(name string, c *content) (staged, error) {
@@ -112,7 +115,24 @@ func (a *Applied) stage(name string, c *content) (staged, error) {
 	return file, nil
 }
 
+// reserve stages blank lines in place of c. They lie beside the file while services restart, and
+// CRI-O reads every file of its drop-in folder, as containerd does with an import of conf.d/*.
+// Nor does a kill then leave an earlier password behind.
+func (a *Applied) reserve(name string, c *content) (staged, error) {
+	if c == nil {
+		return a.stage(name, nil)
+	}
+	file, err := a.stage(name, &content{Mode: secretMode, Data: bytes.Repeat([]byte("\n"), len(c.Data))})
+	file.reserved = c
+	return file, err
+}
+
 func (f staged) commit() error {
+	if f.reserved != nil {
+		if err := f.content.Overwrite(f.reserved.Data, f.reserved.Mode.Perm()); err != nil {
+			return err
+		}
+	}
 	if f.content != nil {
 		return f.content.Commit()
 	}

@@ -154,3 +154,24 @@ func TestDiffsHoldNoSecret(t *testing.T) {
 		}
 	}
 }
+
+// A service that restarts between Apply and Commit may read every file of a drop-in folder.
+func TestTheEarlierStateIsInNoFileWhileServicesRestart(t *testing.T) {
+	n := newNode(t)
+	set := n.begin()
+	set.Put(File{Path: configFile, Data: []byte("ours"), Format: Whole})
+	n.commit(set)
+
+	set = n.begin()
+	set.Restore()
+	applied, err := set.Apply(nil)
+	n.must(err)
+	for _, name := range n.tree.Below(filepath.Dir(configFile)) {
+		n.holds(name, "")
+	}
+	n.must(applied.Rollback())
+	n.holds(configFile, "ours")
+	if info, err := n.tree.Stat(configFile); err != nil || info.Mode() != plainMode {
+		t.Errorf("got %v, %v", info, err)
+	}
+}
