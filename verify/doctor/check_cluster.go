@@ -30,7 +30,7 @@ func clusterUnreadable(f *facts) []suspect {
 	if failure.Cause == problem.Unreachable {
 		s.Cause = "the API server doesn't answer"
 		s.Fix += " If `kubeadm init` timed out, look at a control-plane node."
-		s.Commands = []string{"airlift doctor --node", f.airlift("node check"), "journalctl -u kubelet"}
+		s.Commands = []string{f.airlift("doctor --node"), f.airlift("node check"), "journalctl -u kubelet"}
 		if f.node != nil {
 			s.follows = f.node.state(nodeDown, noPause)
 		}
@@ -105,7 +105,7 @@ func networkNotReady(f *facts) []suspect {
 		s := suspect{follows: statesOf(node.Name, noConfig, noAgent, nodeDown), leadsTo: statesOf(node.Name, notReady, noNetwork),
 			Finding: f.noCNI("nodes have no CNI config, so they stay NotReady", nodeEvidence(node)[0])}
 		if slices.ContainsFunc(f.cluster.pods, func(p pod) bool { return p.node() == node.Name && p.isAgent() && p.ready() }) {
-			s.Fix, s.Commands = "The CNI's pod runs there, so the runtime may read another folder than it writes. Look at each node named.", []string{"airlift doctor --node"}
+			s.Fix, s.Commands = "The CNI's pod runs there, so the runtime may read another folder than it writes. Look at each node named.", []string{f.airlift("doctor --node")}
 		}
 		found = append(found, s)
 	}

@@ -92,7 +92,7 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 	if image, ok := f.upstreamOf(failed.image); ok {
 		s := pullFinding("pull-upstream", cause,
 			"Apply the rewritten manifests, not the originals. For pods that an operator makes, `airlift node install --redirect` keeps the names.",
-			f.applySecrets(), f.applyManifests(true))
+			f.airlift("secrets --cluster"), f.applyManifests(true))
 		if image.Role != lock.Workload {
 			s = pullFinding("pull-upstream", cause, "kubeadm was run without the written kubeadm.yaml. Point the upstream names at the mirror on each node, or install again with it.",
 				f.airlift("node install --redirect"))
@@ -114,8 +114,6 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 	}
 	return s, true
 }
-
-func (f *facts) applySecrets() string { return f.airlift("secrets --cluster") + f.clusterFlags }
 
 func (f *facts) refusedLogin(p pod, failed failedPull) suspect {
 	registry := failed.image.Registry

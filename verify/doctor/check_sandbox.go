@@ -1,10 +1,11 @@
 package doctor
 
 import (
-	"github.com/airlift/airlift/internal/pull"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/airlift/airlift/internal/pull"
 )
 
 var pluginNotFound = regexp.MustCompile(`failed to find plugin "([^"]+)" in path \[([^\] ]+)`)
@@ -45,7 +46,7 @@ func foreignCNIEvents(f *facts) []suspect {
 			Cause:    "the runtime calls " + gone.name + ", which isn't installed: a config left by it sorts first in the CNI folder",
 			Evidence: []Evidence{p.event(p.sandboxError()), node},
 			Fix:      "On each node named, move that file out of /etc/cni/net.d and restart the runtime. This names the file:",
-			Commands: []string{"airlift doctor --node"},
+			Commands: []string{f.airlift("doctor --node")},
 		}})
 	}
 	return found
@@ -61,7 +62,7 @@ func pluginEvents(f *facts) []suspect {
 		found = append(found, suspect{follows: statesOf(p.node(), noPlugin), leadsTo: []state{p.down()}, Finding: Finding{
 			Check: "cni-plugin-missing", Confidence: Certain, Cause: "the CNI plugin " + plugin[1] + " is missing from " + plugin[2],
 			Evidence: []Evidence{p.event(p.sandboxError())}, Fix: pluginFix,
-			Commands: []string{"airlift doctor --node", unpackPlugins(plugin[2])}}})
+			Commands: []string{f.airlift("doctor --node"), unpackPlugins(plugin[2])}}})
 	}
 	return found
 }
@@ -76,7 +77,7 @@ func sandboxEvents(f *facts) []suspect {
 		}
 		s := suspect{follows: statesOf(node, nodeDown), leadsTo: []state{p.down()}, Finding: Finding{
 			Check: "sandbox-failed", Confidence: Possible, Cause: "the runtime can't make the pods' sandboxes",
-			Fix: "Look at the files of each node named.", Commands: []string{"airlift doctor --node"}}}
+			Fix: "Look at the files of each node named.", Commands: []string{f.airlift("doctor --node")}}}
 		if strings.Contains(message, calicoNodename) {
 			s.follows, s.Finding = statesOf(node, noNodename, nodeDown, noAgent), noNodenameFinding(node)
 		} else if !p.Spec.HostNetwork {

@@ -126,6 +126,16 @@ func TestCluster(t *testing.T) {
 	}
 }
 
+func TestASecretsFixGoesToTheClusterThatWasExamined(t *testing.T) {
+	cluster, o := newCluster(), withMirror()
+	p := cluster.pod(dns)
+	p.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "airlift-pull"}}
+	cluster.backingOff(p, mirrored, refused)
+	o.Dir, o.Kubeconfig, o.Context = "site", "lab.conf", "lab"
+	mentions(t, want(t, cluster.into(t, o), "pull-secret-missing"),
+		"airlift secrets --cluster --namespace kube-system --dir site --kubeconfig lab.conf --context lab")
+}
+
 func TestSecrets(t *testing.T) {
 	secret := func(host, password string) *corev1.Secret {
 		return &corev1.Secret{Type: corev1.SecretTypeDockerConfigJson,

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/airlift/airlift/internal/layout"
@@ -41,11 +42,13 @@ func commandsFor(o Options) commands {
 
 // airlift returns a command that works from the output folder. `sync` works from its inputs instead.
 func (c commands) airlift(command string) string {
-	switch verb, _, _ := strings.Cut(command, " "); verb {
-	case "sync":
+	switch words := strings.Fields(command); {
+	case words[0] == "sync":
 		return "airlift " + command + " ..."
-	case "node":
+	case words[0] == "node":
 		return "airlift " + command + c.folderFlags + c.nodeFlags
+	case slices.Contains(words, "--cluster"):
+		return "airlift " + command + c.folderFlags + c.clusterFlags
 	}
 	return "airlift " + command + c.folderFlags
 }
