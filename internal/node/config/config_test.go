@@ -104,3 +104,17 @@ func TestKubeletReadsOnlyItsFirstValidLoginFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAWrappersFlagsAreNotContainerds(t *testing.T) {
+	for command, want := range map[string]string{
+		"/usr/bin/taskset -c 0-3 /usr/bin/containerd":                ContainerdFile,
+		"/usr/bin/ionice -c 2 containerd -c /etc/site.toml":          "/etc/site.toml",
+		"/bin/sh -c '/usr/bin/containerd --config /etc/site.toml'":   "/etc/site.toml",
+		"/opt/start --config=/etc/site.toml --root /data/containerd": "/etc/site.toml",
+	} {
+		got, err := containerdFile(treeOf(t, files{"/etc/systemd/system/" + ContainerdUnit: "ExecStart=" + command}))
+		if got != want {
+			t.Errorf("%s: got %q, %v", command, got, err)
+		}
+	}
+}

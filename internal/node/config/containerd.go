@@ -92,12 +92,16 @@ type ContainerdConfig struct {
 	Unconfirmed error
 }
 
-var configFlag = regexp.MustCompile(`\s--?(?:c|config)(?:=|\s+|$)["']?([^\s"']*)`)
+var (
+	configFlag = regexp.MustCompile(`\s--?(?:c|config)(?:=|\s+|$)["']?([^\s"']*)`)
+	// upToContainerd takes in a wrapper such as `taskset -c 0-3` or `sh -c`, whose flags are its own.
+	upToContainerd = regexp.MustCompile(`^.*?(?:[\s"']|bin/)containerd["']?(?:\s|$)`)
+)
 
 // containerdFile returns the config that the unit gives to containerd.
 func containerdFile(tree rootfs.Tree) (string, error) {
 	unit := ReadUnit(tree, ContainerdUnit, "")
-	match := configFlag.FindStringSubmatch(unit.Expanded())
+	match := configFlag.FindStringSubmatch(upToContainerd.ReplaceAllString(" "+unit.Expanded(), " "))
 	switch {
 	case match == nil:
 		return ContainerdFile, nil
