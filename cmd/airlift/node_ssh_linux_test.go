@@ -2,7 +2,9 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -114,4 +116,27 @@ func TestAStoppedRunLeavesNoLoginInTransit(t *testing.T) {
 		w.file("a/tree/var/lib/kubelet/config.json", "PULLMARK")
 		_, _ = os.Remove(w.path("a/started")), os.Remove(w.path("a/go-on"))
 	}
+}
+
+func TestTheNextRunRemovesWhatAKilledShellLeft(t *testing.T) {
+	w := withHosts(t, "a")
+	// The folder's name has the id of the shell.
+	w.write("a/tree/usr/bin/containerd", "#!/bin/sh\nrm $0\nkill -9 $(ls $TMPDIR | cut -d . -f 2) $PPID\n")
+	w.run(1, "node install --root tree --ssh a").out("1 failed")
+	w.awaitFiles("a/tmp/*/node/config.json", 1)
+
+	running := exec.Command("sh")
+	input, _ := running.StdinPipe()
+	if err := running.Start(); err != nil {
+		t.Fatal(err)
+	}
+	inUse := fmt.Sprintf("a/tmp/airlift-ssh.%d.other", running.Process.Pid)
+	w.write(inUse+"/airlift.lock", "")
+	w.run(0, "node uninstall --root tree --ssh a")
+	w.awaitFiles("a/tmp/*", 1)
+	w.read(inUse + "/airlift.lock")
+
+	_ = input.Close()
+	_ = running.Wait()
+	w.run(0, "node uninstall --root tree --ssh a")
 }

@@ -31,14 +31,18 @@ const (
 const rootShell = `sh -c 'test "$(id -u)" = 0 && exec sh; exec sudo -n sh'`
 
 // prepare makes a private folder from which programs may run, as a hardened node's /tmp doesn't
-// allow. The folder goes when the shell ends, which it does with the connection. One that a crash of
-// the node left goes a day later.
+// allow. The folder goes when the shell ends, which it does with the connection. One that a kill or
+// a crash left goes with the next run, which tells by the process id in its name.
 const prepare = `trap 'rm -rf "$dir" || exit 1' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 dir=
 for base in "${TMPDIR:-/tmp}" /var/tmp /var/lib /opt; do
-	find "$base/" -maxdepth 1 -name 'airlift-ssh.*' -user 0 -mtime +0 -exec rm -rf {} + 2> /dev/null
-	dir=$(mktemp -d "$base/airlift-ssh.XXXXXXXX") || continue
+	for left in "$base"/airlift-ssh.*.*; do
+		test -O "$left" || continue
+		pid=${left%.*}
+		test "$(cat "/proc/${pid##*.}/comm" 2> /dev/null)" = "$(cat /proc/$$/comm)" || rm -rf "$left"
+	done
+	dir=$(mktemp -d "$base/airlift-ssh.$$.XXXXXXXX") || continue
 	echo > "$dir/trial" && chmod 700 "$dir/trial" && test -x "$dir/trial" && break
 	rm -rf "$dir"
 	dir=
