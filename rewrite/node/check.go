@@ -80,6 +80,7 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 	}
 	kubeletLogins, problems := s.checkKubeletLogin(m)
 	report.Problems = slices.Concat(problem.All(setupErr), s.checkRuntime(m, setup), s.checkFurtherRedirects(m), problems)
+	report.Warnings = s.verifiersOff(m)
 	if errors.Is(m.containerdConfig.Unconfirmed, nodeconfig.ErrCannotAsk) {
 		report.Warnings = append(report.Warnings, problem.Warning{
 			Why: "containerd's settings are not confirmed, and were only read from its files: " + nodeconfig.ErrCannotAsk.Error(),

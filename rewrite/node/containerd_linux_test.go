@@ -403,8 +403,17 @@ func TestRealContainerdKeepsCallingItsVerifiers(t *testing.T) {
 		// The site adds its verifier after an install that had no reason for a header.
 		n.install(m.Settings, Options{})
 		n.write("/verifiers/policy", "#!/bin/sh\ncase $* in *calico*) echo unsigned; exit 1;; esac\n")
+		wantWarning := func(want bool) {
+			r.Helper()
+			n.restart()
+			report, err := Check(r.Context(), m.Settings, Options{Root: n.root}, nil)
+			if err != nil || strings.Contains(fmt.Sprint(report.Warnings), "image verifiers") != want {
+				r.Errorf("got the warnings %v, %v", report.Warnings, err)
+			}
+		}
+		wantWarning(r.major >= 2)
 		n.install(m.Settings, Options{})
-		n.restart()
+		wantWarning(false)
 		if r.major < 2 {
 			n.wantPulls(m.Settings, 3)
 			return

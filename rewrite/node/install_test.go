@@ -214,6 +214,15 @@ func TestFurtherRegistriesStayRedirectedUntilTheUninstall(t *testing.T) {
 	}
 }
 
+func TestARedirectToAnEarlierMirrorIsNamed(t *testing.T) {
+	n, moved := newNode(t, nodes["version 2"]), settingsFor("repo:10000/moved")
+	n.install(settings(), Options{Redirect: true})
+	wantParts(t, warningsOf(n.install(settings(), Options{})), "!stay redirected")
+	wantParts(t, warningsOf(n.install(moved, Options{})), "stay redirected to repo:10000/k8s")
+	wantParts(t, warningsOf(n.install(moved, Options{Redirect: true})), "!stay redirected")
+	n.wantText("/etc/containerd/certs.d/docker.io/hosts.toml", "/v2/moved", "!/v2/k8s")
+}
+
 func TestKubeletKeepsItsLogins(t *testing.T) {
 	const theirs = `{"auths": {"other.example": {"auth": "dTpvdGhlcg=="}, "repo:10000": {"username": "admin", "password": "admin's"}}, "x": 1}`
 	t.Run("in its own file", func(t *testing.T) {

@@ -27,6 +27,10 @@ func (p *plan) chooseRedirect(o Options) error {
 		return refusal.At(flag)
 	}
 	if refusal != nil || !asked && !p.isRedirected(p.machine) {
+		if state.Redirect != "" {
+			p.warn("", "upstream names stay redirected to "+state.Redirect+" as an earlier install left them, and don't follow this lock",
+				"Run this with --redirect to renew them, or run `airlift node uninstall` first to end that.")
+		}
 		return nil
 	}
 	state.Redirect = string(mirror.PullFrom)

@@ -32,6 +32,23 @@ func (p *plan) needsHeader(config nodeconfig.ContainerdConfig) bool {
 	return config.AtLeast(2, 1)
 }
 
+// verifiersOff warns of a login that was written before the site added its verifiers.
+func (s Settings) verifiersOff(m machine) []problem.Warning {
+	config := m.containerdConfig
+	if m.runtime.Name != nodeconfig.Containerd || !config.AtLeast(2, 1) || len(config.Verifiers(m.tree)) == 0 {
+		return nil
+	}
+	login := config.Login(s.host())
+	if login.IsZero() {
+		return nil
+	}
+	return []problem.Warning{{
+		Where: m.tree.Real(login.Origin),
+		Why:   "containerd calls none of this node's image verifiers while the mirror's login is in its config",
+		Fix:   "Run `airlift node install`, which moves the login to hosts.toml.",
+	}}
+}
+
 // removeLogin takes out the mirror's whole table, as even an empty one turns the verifiers off.
 func (p *plan) removeLogin(part nodeconfig.ContainerdPart) {
 	part.Doc.Delete(part.Keys().Registry.Join("configs", p.host()))
