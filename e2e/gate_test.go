@@ -74,7 +74,8 @@ func TestOneSignedBundle(t *testing.T) {
 	})
 
 	s.step("tar and openssl take airlift out, by the printed commands", func(*testing.T) {
-		takeOut, _, _ := strings.Cut(printed, "# On the far side, with the public key")
+		// The site has no registry to load into.
+		takeOut := regexp.MustCompile(` load --bundle .*`).ReplaceAllString(printed, " version")
 		node.run("%s", bare+takeOut).says("Verified OK", "files/airlift: OK")
 		node.run(bare+"install site.tar.unpacked/files/airlift /usr/bin/; airlift inspect site.tar --verify-key KEY.pub").
 			says("verified, by the key", "/kubelet")

@@ -64,6 +64,7 @@ func imagesInventory(ctx context.Context, c *call) (*inventory.Inventory, error)
 	if err != nil {
 		return nil, err
 	}
+	c.warnOfUnreadUpdates()
 	b, inv, err := run.OpenBundle(ctx)
 	if err != nil {
 		return nil, err

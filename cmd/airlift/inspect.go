@@ -71,6 +71,7 @@ func (c *call) inspect(ctx context.Context) (contents.Contents, error) {
 	case path != "":
 		return c.inspectBundle(ctx, path)
 	case c.config.Bundle != "" && !c.cli.IsSet("dir"):
+		c.warnOfUnreadUpdates()
 		return c.inspectBundle(ctx, c.config.Bundle)
 	}
 	return c.inspectFolder(ctx, c.dir())

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/airlift/airlift/internal/problem"
 )
 
 func (c *call) loadCommand() *cli.Command {
@@ -25,6 +27,7 @@ func runLoad(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	c.warnOfUnreadUpdates()
 	b, inv, err := run.OpenBundle(ctx)
 	if err != nil {
 		return c.summarize(nil, err)
@@ -36,4 +39,14 @@ func runLoad(ctx context.Context, c *call) error {
 		c.printCarried(b.Lock.Files)
 	}
 	return c.endSync(ctx, outcome, err)
+}
+
+// warnOfUnreadUpdates is for a command that takes its one bundle from airlift.yaml.
+func (c *call) warnOfUnreadUpdates() {
+	if len(c.config.Updates) > 0 && !c.cli.IsSet("bundle") {
+		c.warn(problem.Warning{
+			Where: "updates", Why: "only `serve` reads this setting, so this run leaves the updates out",
+			Fix: "Run this again for each of them in turn, with --bundle.",
+		})
+	}
 }

@@ -81,20 +81,25 @@ func carriedAirlifts(files []lock.File) []lock.File {
 }
 
 func (c *call) farSideCommands(programs []lock.File, key *trust.PrivateKey) []string {
-	var lines []string
-	airlift, load := "airlift", " load --bundle "+shell.Path(c.config.Bundle)
-	if len(programs) > 0 {
-		lines, airlift = c.takeOutCommands(programs, key)
-	}
-	comment := "# On the far side, with your registry's name:"
+	comment, load := "# On the far side, with your registry's name:", " load --bundle "+shell.Path(c.config.Bundle)
 	if key != nil {
-		comment, load = "# On the far side, with the public key and your registry's name:", load+" --verify-key "+publicKeyFile
+		comment = "# On the far side, with the public key and your registry's name:"
+		load += " --verify-key " + publicKeyFile
 	}
-	return append(lines, comment, airlift+load+" --to REGISTRY")
+	airlift, lines := "airlift", []string{comment}
+	if len(programs) > 0 {
+		var commands []string
+		commands, airlift = c.takeOutCommands(programs, key)
+		// They are pasted together, and a program that fails its check must not run.
+		for _, command := range commands {
+			lines = append(lines, command+" &&")
+		}
+	}
+	return append(lines, airlift+load+" --to REGISTRY")
 }
 
 // takeOutCommands returns the commands that get airlift out of the bundle, and how to run it then.
-func (c *call) takeOutCommands(programs []lock.File, key *trust.PrivateKey) (lines []string, airlift string) {
+func (c *call) takeOutCommands(programs []lock.File, key *trust.PrivateKey) (commands []string, airlift string) {
 	var entries []string
 	for _, program := range programs {
 		entries = append(entries, outdir.Carried+"/"+program.Path)
@@ -106,16 +111,16 @@ func (c *call) takeOutCommands(programs []lock.File, key *trust.PrivateKey) (lin
 			wanted = append(slices.Clone(entries), bundleSums, bundleSums+".sig")
 		}
 		folder += ".unpacked"
-		lines = append(lines, "# On the far side, take airlift out:", "mkdir -p "+shell.Path(folder), c.untarCommand(folder, wanted))
+		commands = append(commands, "mkdir -p "+shell.Path(folder), c.untarCommand(folder, wanted))
 	}
 	if key != nil {
-		lines = append(lines, checkCommands(folder, entries, key.Public)...)
+		commands = append(commands, checkCommands(folder, entries, key.Public)...)
 	}
 	airlift = shell.Path(filepath.Join(folder, entries[0]))
 	if !programs[0].Executable {
-		lines = append(lines, "chmod +x "+airlift)
+		commands = append(commands, "chmod +x "+airlift)
 	}
-	return lines, airlift
+	return commands, airlift
 }
 
 func (c *call) untarCommand(folder string, entries []string) string {
@@ -140,11 +145,12 @@ func checkCommands(folder string, entries []string, key trust.PublicKey) []strin
 	if key.SignsWholeMessage() {
 		verify = "openssl pkeyutl -verify -rawin -pubin -inkey " + publicKeyFile + " -sigfile " + sums + ".sig -in " + sums
 	}
-	lines := []string{"# Check it with the public key, and go on only if each check passes:", verify}
+	commands := []string{verify}
 	for _, entry := range entries {
-		lines = append(lines, "(cd "+shell.Path(folder)+" && grep -F "+shell.Quote("  "+entry)+" "+bundleSums+" | sha256sum -c --ignore-missing)")
+		itsLine := shell.Quote("[0-9a-f]+  " + regexp.QuoteMeta(entry))
+		commands = append(commands, "(cd "+shell.Path(folder)+" && grep -Ex "+itsLine+" "+bundleSums+" | sha256sum -c)")
 	}
-	return lines
+	return commands
 }
 
 // printCarried says where a load or a server has put a bundle's files.

@@ -31,6 +31,10 @@ func TestServeLaysUpdatesOverABundle(t *testing.T) {
 	// The restart has no password in its environment, as after a reboot.
 	w.unset("AIRLIFT_PULL_USERNAME", "AIRLIFT_PULL_PASSWORD")
 	w.write("serve.yaml", "bundle: site.tar\nupdates: [update.tar]\n")
+	for _, command := range []string{"inspect", "images", "load --out loaded --no-credentials" + intoMirror} {
+		w.run(0, command+" --config serve.yaml").err("warning: updates: only `serve` reads")
+	}
+	w.run(0, "inspect --config serve.yaml --bundle update.tar").err("!warning")
 	for _, bundles := range []string{"--bundle site.tar --bundle update.tar", "--config serve.yaml"} {
 		_, stop = w.serve(bundles + address)
 		w.run(0, "verify --deep").out("2 of 2 images whole")

@@ -159,3 +159,34 @@ func TestSignersCheckTheDigestThatIsCopied(t *testing.T) {
 	w.finish(2, w.command(program, "sync app.yaml"+toMirror)).err("airlift.yaml:2: this signer doesn't say who")
 	w.finish(0, w.command(program, "init --config -")).out(`^#     identity: krel-trust@`)
 }
+
+func TestPrintedCommandsNeverRunAnUncheckedAirlift(t *testing.T) {
+	w := newWorld(t)
+	w.makeKey("KEY")
+	const genuine, swapped = "#!/bin/sh\necho ran 1\n", "#!/bin/sh\necho ran 2\n"
+	w.write("airlift", genuine)
+	w.write("airlift.txt", "notes")
+	for _, bundle := range []string{"site.tar", "site/"} {
+		saved := w.run(0, "save app.yaml --sign-key KEY.key --carry airlift --carry airlift.txt --bundle "+bundle+viaUpstream)
+		_, commands, _ := strings.Cut(saved.stdout, "Next:")
+		pasted := "set +e" + commands
+		w.sh(0, pasted).out("ran 1")
+		program, sums := "site.tar", "site.tar"
+		if bundle == "site/" {
+			program, sums = "site/files/airlift", "site/airlift/SHA256SUMS"
+		}
+		w.write(program, strings.Replace(w.read(program), genuine, swapped, 1))
+		w.sh(1, pasted).out("files/airlift: FAILED", "!ran")
+		w.write(sums, strings.ReplaceAll(w.read(sums), sumOf(genuine), sumOf(swapped)))
+		w.sh(1, pasted).out("!OK", "!ran")
+	}
+}
+
+func TestABundleCarriesNeitherItsKeyNorItself(t *testing.T) {
+	w := newWorld(t)
+	w.makeKey("site")
+	const save = "save app.yaml --sign-key site.key --bundle site.tar" + viaUpstream
+	w.run(0, save+"--carry site.pub")
+	w.run(2, save+"--carry ./site.key,name=notes").err("site.key: this is the private key")
+	w.run(2, save+"--carry site.tar").err("this is the bundle itself")
+}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,9 @@ func (r *Run) newCarrier(kubernetes []string, previous *lock.Lock) (carrier, err
 	var errs []error
 	for _, text := range r.Config.Carry {
 		request, err := carry.Parse(text)
+		if err == nil {
+			err = r.checkNotOwnFile(request)
+		}
 		errs = append(errs, err)
 		if err == nil && !slices.Contains(c.requests, request) { // airlift.yaml and a flag may both name it.
 			c.requests = append(c.requests, request)
@@ -38,6 +42,20 @@ func (r *Run) newCarrier(kubernetes []string, previous *lock.Lock) (carrier, err
 		errs = append(errs, problem.BadInput("no version of Kubernetes is named").At("--carry-kubernetes").Next("Add --kubernetes-version."))
 	}
 	return c, errors.Join(append(errs, carry.CheckPaths(c.requests))...)
+}
+
+// checkNotOwnFile refuses what a script that carries a whole folder would pick up by mistake.
+func (r *Run) checkNotOwnFile(request carry.Request) error {
+	carried, err := os.Stat(request.Source)
+	if err != nil { // It is a URL.
+		return nil
+	}
+	for what, file := range map[string]string{"the private key that signs the bundle": r.Config.SignKey, "the bundle itself": r.Config.Bundle} {
+		if own, err := os.Stat(file); err == nil && os.SameFile(carried, own) {
+			return problem.BadInput("this is %s, and can't travel in it", what).At(request.Source).Next("Leave it out of --carry.")
+		}
+	}
+	return nil
 }
 
 // fetch hashes the files, and keeps downloads in dir unless that is "". It doesn't download what known
