@@ -130,6 +130,8 @@ type host struct {
 	// These are keyed by repository. readable holds those that have served something, and pushing those
 	// that are about to be written.
 	readable, pushing, forbidsMissing map[string]bool
+	// announced has when each notice of a retry was last given.
+	announced map[string]time.Time
 }
 
 func (c *Client) host(name string) *host {
@@ -141,6 +143,7 @@ func (c *Client) host(name string) *host {
 			name: name, base: &url.URL{Scheme: "https", Host: name},
 			tokens: map[string]*token{}, accepted: map[credential.Login]bool{}, sharedHost: c.options.Link.host(name),
 			readable: map[string]bool{}, pushing: map[string]bool{}, forbidsMissing: map[string]bool{},
+			announced: map[string]time.Time{},
 		}
 		if name == ref.DockerHub {
 			h.base.Host = "registry-1.docker.io"

@@ -34,7 +34,9 @@ func (r request) putsManifest() bool {
 
 // Resolve returns the digest that a name stands for, with a HEAD where the registry's answer allows.
 func (c *Client) Resolve(ctx context.Context, name ref.Ref) (string, error) {
-	answer, err := c.do(ctx, manifestRequest(http.MethodHead, name, http.StatusOK, http.StatusMethodNotAllowed))
+	// Harbor gives the reason for a 412 in the body, which only a GET has.
+	head := manifestRequest(http.MethodHead, name, http.StatusOK, http.StatusMethodNotAllowed, http.StatusPreconditionFailed)
+	answer, err := c.do(ctx, head)
 	if hasStatus(err, http.StatusForbidden) && oci.IsSignatureTag(name.Tag) && c.forbidsMissingTags(ctx, name) {
 		return "", problem.New(problem.NotFound, "%s doesn't have it", name.Registry)
 	}

@@ -187,6 +187,18 @@ func TestScopeThatA401NamesIsAskedFor(t *testing.T) {
 	}
 }
 
+// goharbor/harbor, src/server/middleware/vulnerable.
+func TestHarborsReasonIsGivenForARefusedHead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, &tr.Memory{})
+	r.add("a:1", tr.Standard("a"))
+	r.sourceGuard.Next = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		tr.Fail(w, http.StatusPreconditionFailed, "PROJECTPOLICYVIOLATION", "current image with 3 vulnerabilities cannot be pulled")
+	})
+	r.fails(problem.Refused, "3 vulnerabilities")
+	r.requests(r.source, http.MethodHead, "/manifests/", 1)
+}
+
 // project-zot/zot, pkg/api/routes.go.
 func TestZotRefusesDockerManifests(t *testing.T) {
 	t.Parallel()

@@ -90,6 +90,29 @@ func TestSideThatGoesAwayIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestManyRequestsThatMeetOneOutageSaySoOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var back time.Time
+		client, notices := noticing(before{inProcess{withSmallImage()}, func(*http.Request) error {
+			if time.Now().Before(back) {
+				return io.ErrUnexpectedEOF
+			}
+			return nil
+		}})
+		_, _ = client.Resolve(t.Context(), smallImage)
+		back = time.Now().Add(10 * time.Second)
+		var group sync.WaitGroup
+		for range 50 {
+			group.Go(func() { _, _ = client.Resolve(t.Context(), smallImage) })
+		}
+		group.Wait()
+		if strings.Count(notices.String(), "trying again") != 1 {
+			t.Errorf("it said %q", notices)
+		}
+	})
+}
+
 // kubernetes/k8s.io 6431: the storage has a quota for each minute, and sends no Retry-After.
 func TestQuotaForEachMinuteIsWaitedOut(t *testing.T) {
 	t.Parallel()

@@ -103,9 +103,24 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 		return err
 	}
 	if b.failures == 4 || errors.Is(err, errStalled) {
-		b.client.options.Notice(fmt.Sprintf("%s: %s; trying again", b.host.blame(err), b.client.summarize(err)))
+		b.announceRetry(err)
 	}
 	return sleep(ctx, delay)
+}
+
+// announceRetry names each cause once a minute, however many requests meet it.
+func (b *backoff) announceRetry(err error) {
+	text := fmt.Sprintf("%s: %s; trying again", b.host.blame(err), b.client.summarize(err))
+	var news bool
+	b.host.locked(func() {
+		news = time.Since(b.host.announced[text]) > time.Minute
+		if news {
+			b.host.announced[text] = time.Now()
+		}
+	})
+	if news {
+		b.client.options.Notice(text)
+	}
 }
 
 func transient(err error) bool {
