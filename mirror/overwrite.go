@@ -47,6 +47,10 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 	}
 	earlier, _ := c.target.Earlier.Image(it.Image.Source)
 	expected := origin == it.Image.Digest || origin == it.Was && !it.replacesStranger || origin == earlier.Digest
+	if !expected && !it.replacesStranger { // The lock may have moved on ahead of the mirror, as after `airlift lock`.
+		_, err := it.source.Resolve(ctx, it.from.WithDigest(origin))
+		expected = err == nil
+	}
 	if len(lost) > 0 {
 		why = name.String() + " loses " + strings.Join(slices.Compact(lost), ", ") + ", so such nodes can no longer pull it"
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -166,4 +167,81 @@ func TestReplacingRunKeepsTheEarlierFolder(t *testing.T) {
 			w.holdsBoth()
 		})
 	}
+}
+
+func TestAddAfterTheLockHasMovedOn(t *testing.T) {
+	newer := tr.Standard("newer web")
+	moveOn := func(t *testing.T, flags string) *world {
+		w := newInstalledWorld(t, flags)
+		w.images.Put("shop/web:1", newer)
+		w.run(0, "lock "+fullInstall+viaUpstream+flags).out("^moved").err("!drops")
+		return w
+	}
+	t.Run("by tag", func(t *testing.T) {
+		w := moveOn(t, "")
+		w.run(0, "sync --add metrics.yaml"+viaUpstream).err("!another team's")
+		w.holdsBoth()
+		if got := w.stored.Tagged("k8s/shop/web:1"); got != newer.Digest {
+			t.Errorf("the mirror has %s, and the lock %s", got, newer.Digest)
+		}
+	})
+	t.Run("pinned", func(t *testing.T) {
+		w := moveOn(t, "--pin")
+		w.run(2, "sync --add metrics.yaml"+viaUpstream).err("app.yaml pins " + tr.Standard("web").Digest)
+		w.run(0, "sync --add --pin app.yaml metrics.yaml"+viaUpstream)
+		w.file("airlift-out/manifests/app.yaml", newer.Digest)
+	})
+	t.Run("with no record", func(t *testing.T) {
+		w := moveOn(t, "--pin")
+		_ = os.Remove(w.path("airlift-out/.airlift-inputs"))
+		w.run(2, "sync --add metrics.yaml"+viaUpstream).err("lock has changed since")
+	})
+}
+
+func TestLockSaysWhenItLosesAnInputOfTheFolder(t *testing.T) {
+	w := newInstalledWorld(t, "")
+	w.run(2, "lock metrics.yaml --strict"+viaUpstream).err("drops the images of .*app.yaml")
+	w.run(0, "lock metrics.yaml"+viaUpstream).err("drops the images of .*app.yaml", "kubeadm.yaml")
+	w.run(0, "lock metrics.yaml"+viaUpstream).err("!drops")
+	w.run(0, "secrets").out("shop", "monitoring")
+	w.run(2, "sync metrics.yaml --strict"+toMirror).err("would drop kubeadm's images, app.yaml")
+	w.run(0, "sync --add metrics.yaml"+viaUpstream)
+	w.holdsBoth()
+}
+
+func TestUpgradeThatWasLockedFirstIsStillAnUpgrade(t *testing.T) {
+	w := newInstalledWorld(t, "")
+	w.addKubeadmImages("v1.34.4")
+	const inputs = "app.yaml --kubernetes-version v1.34.4"
+	w.run(0, "lock "+inputs+viaUpstream)
+	w.run(0, "sync --locked "+inputs+toMirror).out("^  kubeadm upgrade apply v1.34.4")
+}
+
+func TestRejoinRefusesAnOlderPin(t *testing.T) {
+	w := newInstalledWorld(t, "--pin")
+	w.images.Put("library/redis:7", tr.Standard("newer redis"))
+	printed := w.run(0, "sync metrics.yaml --pin"+toMirror).stderr
+	rejoin := regexp.MustCompile(`sync --add-folder \S+`).FindString(printed)
+	w.run(2, rejoin).err("app.yaml pins "+tr.Standard("redis").Digest, "Give that input again")
+	w.run(0, rejoin+" --pin app.yaml"+viaUpstream).out("!kubeadm init")
+	w.holdsBoth()
+}
+
+func TestAnotherProjectsFileOfTheSameNameIsNotReplacedInSilence(t *testing.T) {
+	w := newInstalledWorld(t, "")
+	w.write("other/app.yaml", strings.ReplaceAll(metricsManifest, "redis:7", "quay.io/tools/metrics:1"))
+	w.run(2, "sync --add other/app.yaml --strict"+viaUpstream).err("the earlier app.yaml", "another name")
+	w.run(0, "sync --add other/app.yaml"+viaUpstream).err("drops the earlier app.yaml", "airlift-out/earlier/")
+
+	w.run(0, "sync --out two app.yaml other/app.yaml"+toMirror)
+	w.run(0, "sync --out two --add other/app.yaml"+viaUpstream).err("other-app.yaml stays, and may be an earlier version of app.yaml")
+}
+
+func TestNamedImagesDoNotLeaveInSilence(t *testing.T) {
+	w := newWorld(t)
+	w.images.Put("library/redis:8", tr.Standard("redis 8"))
+	w.run(0, "sync --image redis:7"+toMirror)
+	w.run(0, "sync --image redis:8 --strict"+toMirror).err("!drops")
+	w.run(0, "sync --image quay.io/shop/web:1"+toMirror).err("drops the images of --image")
+	w.run(0, "sync app.yaml --strict"+toMirror).err("!drops")
 }

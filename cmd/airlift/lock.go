@@ -38,7 +38,7 @@ func runLock(ctx context.Context, c *call) error {
 	}
 	c.config.Locked, c.config.Shard = false, "" // airlift.yaml sets these for sync.
 	if c.config.To == "" {
-		c.config = pipeline.InheritMirror(c.config, c.lockFile())
+		c.config = pipeline.InheritMirror(c.config, c.dir(), c.lockFile())
 	}
 	run, err := c.newRun()
 	if err := cmp.Or(err, c.checkSummary()); err != nil {

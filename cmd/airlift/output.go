@@ -31,6 +31,6 @@ func (c *call) prepareToAdd() {
 		c.config.Add = true
 	}
 	if c.config.Add {
-		c.config = pipeline.InheritMirror(c.config, c.lockFile())
+		c.config = pipeline.InheritMirror(c.config, c.dir(), c.lockFile())
 	}
 }

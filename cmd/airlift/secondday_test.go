@@ -98,7 +98,7 @@ func TestLockIsReviewedBeforeTheMirrorChanges(t *testing.T) {
 	w.env = login
 	w.run(1, "verify").err("written with another lock")
 	w.images.Put("shop/web:1", tr.Standard("not reviewed"))
-	w.run(0, "sync --locked")
+	w.run(0, "sync --locked").err("!another team's")
 	if got := w.stored.Tagged("k8s/shop/web:1"); got != moved.Digest {
 		t.Errorf("the mirror has %s", got)
 	}

@@ -27,8 +27,9 @@ type Record struct {
 	Version int `json:"version"`
 	// Inputs are in the order to apply.
 	Inputs []Input `json:"inputs"`
-	// Secrets is set if the lock was left as it was, and so may not say how these manifests pull.
-	Secrets *SecretUses `json:"secrets,omitempty"`
+	// Lock describes the folder's files as they were written. The lock file may differ: `airlift lock`
+	// changes it alone, and some runs leave it as it was. It is nil for a folder that had no record.
+	Lock *lock.Lock `json:"lock,omitempty"`
 	// ServedAs is set if `serve` wrote the folder, to the name that nodes pull from.
 	ServedAs ref.Root `json:"servedAs,omitempty"`
 }
@@ -42,15 +43,12 @@ type Input struct {
 	File *inventory.Output `json:"file,omitempty"`
 }
 
-// SecretUses is the part of a lock that depends on the manifests, and not on the mirror.
-type SecretUses struct {
-	Name string                 `json:"name"`
-	Uses map[ref.Ref][]lock.Use `json:"uses"`
-}
-
 // AddRecord adds the file that ReadRecord reads.
 func (f Files) AddRecord(record Record) {
 	record.Version = recordVersion
+	if record.Lock != nil {
+		record.Lock.Marshal() // It sorts the lock.
+	}
 	data, _ := json.MarshalIndent(record, "", "  ") // It holds only strings, numbers and references.
 	f[recordFile] = append(data, '\n')
 }
@@ -68,6 +66,9 @@ func ReadRecord(dir string) (Record, error) {
 	}
 	if record.Version > recordVersion {
 		return Record{}, problem.BadInput("a newer airlift wrote this folder").At(dir).Next("Use that airlift, or a newer one.")
+	}
+	if err == nil && record.Lock != nil {
+		record.Lock, err = lock.Parse(record.Lock.Marshal(), "its lock")
 	}
 	if err != nil {
 		return Record{}, problem.BadInput("can't read the folder's record of its inputs: %v", err).At(file).
@@ -126,6 +127,6 @@ func (f Files) AddEarlier(earlier Files) string {
 	folder := fmt.Sprintf("%s/%x", Earlier, hash.Sum(nil)[:4])
 	f.Add(folder, earlier)
 	f[folder+"/"+ledger] = ledgerOf(append(names, ledger))
-	f[Earlier+"/.gitignore"] = []byte("*\n")
+	f[folder+"/.gitignore"] = []byte("*\n")
 	return folder
 }

@@ -10,26 +10,34 @@ import (
 	"github.com/airlift/airlift/internal/registry/oci"
 )
 
-func stamp(l *lock.Lock) []byte {
-	return []byte(string(l.Mirror.Registry) + "\n" + oci.Digest(l.Marshal()) + "\n")
+// AddStamp records the lock that the folder is written with.
+func (f Files) AddStamp(l *lock.Lock) {
+	f[stampFile] = []byte(string(l.Mirror.Registry) + "\n" + oci.Digest(l.Marshal()) + "\n")
 }
 
-// AddStamp records the lock that the folder is written with.
-func (f Files) AddStamp(l *lock.Lock) { f[stampFile] = stamp(l) }
-
-// CheckStamp reports whether the folder was written with another lock than l. It refuses a lock
-// that is kept elsewhere and is for another mirror.
-func CheckStamp(dir, lockFile string, l *lock.Lock) (differs bool, err error) {
+// readStamp returns the mirror and the lock's digest that the folder was written for, or "" twice.
+func readStamp(dir string) (mirror, digest string) {
 	data, _ := os.ReadFile(filepath.Join(dir, stampFile))
-	written, given := strings.Fields(string(data)), strings.Fields(string(stamp(l)))
-	if len(written) != len(given) {
-		return false, nil
+	if fields := strings.Fields(string(data)); len(fields) == 2 {
+		return fields[0], fields[1]
 	}
-	if written[0] != given[0] && Within(dir, lockFile) != Lock {
-		return true, problem.BadInput("this lock is for %s, and %s was written for %s", given[0], dir, written[0]).At(lockFile).
-			Next("Name a folder and a lock that belong together, with --dir and --lock.")
+	return "", ""
+}
+
+// StampDiffers reports whether the folder was written with another lock than l, which may be nil.
+func StampDiffers(dir string, l *lock.Lock) bool {
+	_, digest := readStamp(dir)
+	return digest != "" && (l == nil || digest != oci.Digest(l.Marshal()))
+}
+
+// CheckStamp refuses a lock that is kept elsewhere, and is for another mirror than the folder.
+func CheckStamp(dir, lockFile string, l *lock.Lock) error {
+	mirror, _ := readStamp(dir)
+	if mirror == "" || mirror == string(l.Mirror.Registry) || Within(dir, lockFile) == Lock {
+		return nil
 	}
-	return written[1] != given[1], nil
+	return problem.BadInput("this lock is for %s, and %s was written for %s", l.Mirror.Registry, dir, mirror).At(lockFile).
+		Next("Name a folder and a lock that belong together, with --dir and --lock.")
 }
 
 // Within returns a file's slash-separated path in dir, or "" if it lies outside.

@@ -41,10 +41,13 @@ func newKept() kept {
 }
 
 // InheritMirror fills in, from the lock that a run adds to, the settings that name the mirror and the secret.
-func InheritMirror(c config.Config, lockFile string) config.Config {
+func InheritMirror(c config.Config, dir, lockFile string) config.Config {
 	l, err := readMirrorLock(lockFile)
 	if err != nil { // The run reads it again, and reports what is wrong.
 		return c
+	}
+	if record, err := outdir.ReadRecord(dir); err == nil && c.Add {
+		l = withUsesOf(l, record.Lock)
 	}
 	mirror := l.Mirror
 	if c.To != "" && strings.TrimRight(c.To, "/") != string(mirror.Registry) {
@@ -95,9 +98,12 @@ func (r *Run) checkSameMirror(h holdings) error {
 	switch {
 	case len(h.inputs) == 0:
 		return nil
-	case h.lock == nil || h.lock.Mirror == nil:
+	case !sameMirror(h.stored, h.written):
 		return problem.BadInput("--add needs the lock that %s was written with, and this isn't it", h.dir).At(r.LockFile).
 			Next("Name that lock with --lock.")
+	case h.outOfStep:
+		return problem.BadInput("this lock has changed since %s was written, so --add can't tell what its manifests need", h.dir).
+			At(r.LockFile).Next("Restore the earlier lock, or run once with every input and without --add.")
 	case !r.isForThisMirror(h.lock):
 		return problem.BadInput("this folder is for %s, with another --to, --pull-from, --layout or `overrides`", h.lock.Mirror.Registry).
 			At(h.dir).Next(fix)
@@ -134,6 +140,9 @@ func (k *kept) add(h holdings, superseded map[string][]ref.Ref) error {
 					Next("Name the lock that the folder was written with, or give that input again.")
 			}
 			k.images[source] = joinImages(image, k.images[source])
+			if err := h.checkPin(input, k.images[source]); err != nil {
+				return err
+			}
 		}
 	}
 	maps.Copy(files, k.files)
@@ -143,6 +152,17 @@ func (k *kept) add(h holdings, superseded map[string][]ref.Ref) error {
 	k.secretName = cmp.Or(k.secretName, h.lock.Mirror.SecretName)
 	k.pinned = k.pinned || hasPinTags(h.lock)
 	return nil
+}
+
+// checkPin refuses to keep a manifest that pins another digest of an image than the new lock would list.
+func (h holdings) checkPin(input outdir.Input, image lock.Image) error {
+	was, _ := h.written.Image(image.Source)
+	pinned := was.Manifest.Digest
+	if input.File == nil || pinned == "" || pinned == image.Manifest.Digest || !bytes.Contains(h.files[input.File.Path], []byte(pinned)) {
+		return nil
+	}
+	return problem.BadInput("%s pins %s of %s, and the lock has moved on from that", input.Name, pinned, image.Source).At(h.dir).
+		Next("Give that input again in this run, so that it is rewritten.")
 }
 
 // freeze chooses the kept images that this run leaves alone. One that the new inputs name too follows

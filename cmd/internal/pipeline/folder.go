@@ -48,6 +48,8 @@ type folder struct {
 	synced, served bool
 	// describedBy, if set, is the lock in lockFile. It covers the folder, and is left as it is.
 	describedBy *lock.Lock
+	// keptKubernetes are the versions that --add took from earlier folders.
+	keptKubernetes []string
 }
 
 // renderSettings is what a folder depends on, besides its inputs and their digests.
@@ -89,6 +91,7 @@ func (r *Run) render(inv *inventory.Inventory, images []lock.Image, with renderS
 	}
 	inputs := joinInputs(with.kept.inputs, inputsOf(inv, rendered.Files))
 	f := &folder{lock: l, lockFile: r.LockFile, inputs: inputs, content: content, warnings: rendered.Warnings}
+	f.keptKubernetes = with.kept.kubernetes
 	return f, r.addChartFiles(f, rendered.Charts)
 }
 
@@ -137,7 +140,7 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 	}
 	files.Add("", f.content)
 	files.AddStamp(cmp.Or(f.describedBy, f.lock))
-	files.AddRecord(f.record())
+	files.AddRecord(outdir.Record{Inputs: f.inputs, Lock: f.lock})
 	if name := outdir.Within(r.Dir, f.lockFile); name != "" && f.describedBy == nil {
 		files[name] = lockData
 	}
@@ -153,20 +156,6 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 		files[outdir.Instructions] = next.Instructions()
 	}
 	return files, next, nil
-}
-
-func (f *folder) record() outdir.Record {
-	record := outdir.Record{Inputs: f.inputs}
-	if f.served {
-		record.ServedAs = f.lock.Mirror.PullFrom
-	}
-	if f.describedBy != nil {
-		record.Secrets = &outdir.SecretUses{Name: f.lock.Mirror.SecretName, Uses: map[ref.Ref][]lock.Use{}}
-		for _, image := range f.lock.Images {
-			record.Secrets.Uses[image.Source] = image.Uses
-		}
-	}
-	return record
 }
 
 // checkFolder finds, before any copy, what would stop the folder from being written.
@@ -196,7 +185,7 @@ func (r *Run) write(before holdings, f *folder, outcome *Outcome) error {
 		return err
 	}
 	r.Warn(f.warnings...)
-	warnings := r.setAside(before, f, files)
+	warnings := slices.Concat(r.setAside(before, f, files), r.possibleTwins(before, f))
 	next.Changes = changesFrom(before, f, files, outcome)
 	lockName := outdir.Within(r.Dir, f.lockFile)
 	writeFolder := func() error {
@@ -222,9 +211,13 @@ func changesFrom(before holdings, f *folder, files outdir.Files, outcome *Outcom
 	changes := steps.Changes{Paths: outdir.Changed(before.dir, files)}
 	changes.Paths = append(changes.Paths, newlyByHelm(before, f)...)
 	copied := slices.ContainsFunc(outcome.Images, func(image ImageReport) bool { return image.Copied })
-	changes.Images = copied || before.lock == nil || !bytes.Equal(before.lock.Marshal(), f.lock.Marshal())
-	if before.files[outdir.Kubeadm] != nil && before.lock != nil && len(before.lock.Kubernetes) > 0 {
-		changes.KubernetesBefore = before.lock.Kubernetes[len(before.lock.Kubernetes)-1]
+	changes.Images = copied || before.written == nil || !bytes.Equal(before.written.Marshal(), f.lock.Marshal())
+	versions := f.keptKubernetes
+	if before.files[outdir.Kubeadm] != nil && before.written != nil {
+		versions = before.written.Kubernetes
+	}
+	if len(versions) > 0 {
+		changes.KubernetesBefore = versions[len(versions)-1]
 	}
 	return changes
 }

@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/airlift/airlift/cmd/internal/outdir"
@@ -13,10 +15,13 @@ import (
 // holdings is what an output folder holds, or the part of that which a run keeps.
 type holdings struct {
 	dir string
-	// stored is the lock as it is on disk, and lock is that with the folder's own uses. Both may be nil.
-	stored, lock *lock.Lock
-	inputs       []outdir.Input
-	files        outdir.Files
+	// stored is the lock file, and written the lock that the folder's files go with. lock has the
+	// images of both: the digests of the first, and the uses of the second. Each may be nil.
+	stored, written, lock *lock.Lock
+	// outOfStep is set if the lock file has changed, and the folder has no copy of what it was.
+	outOfStep bool
+	inputs    []outdir.Input
+	files     outdir.Files
 }
 
 // unknownInput owns the images that a lock has and that the folder's record doesn't.
@@ -28,12 +33,14 @@ func accumulates(input string) bool {
 	return input == outdir.Kubeadm || input == inventory.NamedImages || input == unknownInput
 }
 
-func readHoldings(dir string, l *lock.Lock) (holdings, error) {
+func readHoldings(dir string, stored *lock.Lock) (holdings, error) {
 	record, err := outdir.ReadRecord(dir)
 	if err != nil {
 		return holdings{}, err
 	}
-	h := holdings{dir: dir, stored: l, lock: withRecordedUses(l, record), inputs: record.Inputs}
+	h := holdings{dir: dir, stored: stored, written: cmp.Or(record.Lock, stored), inputs: record.Inputs}
+	h.lock = joinLocks(stored, h.written)
+	h.outOfStep = record.Lock == nil && outdir.StampDiffers(dir, stored)
 	if h.files, err = outdir.ReadContent(dir); err != nil {
 		return holdings{}, err
 	}
@@ -47,7 +54,7 @@ func readHoldings(dir string, l *lock.Lock) (holdings, error) {
 		}
 	}
 	unknown := outdir.Input{Name: unknownInput}
-	for _, image := range imagesIn(l) {
+	for _, image := range imagesIn(h.lock) {
 		if !recorded[image.Source] {
 			unknown.Images = append(unknown.Images, image.Source)
 		}
@@ -98,21 +105,46 @@ func joinInputs(older, newer []outdir.Input) []outdir.Input {
 	return joined
 }
 
-// withRecordedUses returns the lock with the secret and the uses that the folder's manifests have.
-// They differ from the lock's own after a run that had to leave the lock as it was.
-func withRecordedUses(l *lock.Lock, record outdir.Record) *lock.Lock {
-	if record.Secrets == nil || l == nil || l.Mirror == nil {
+// sameMirror reports whether two locks give images the same names.
+func sameMirror(a, b *lock.Lock) bool {
+	return a != nil && b != nil && a.Mirror != nil && b.Mirror != nil && reflect.DeepEqual(a.Mirror.Naming, b.Mirror.Naming)
+}
+
+// withUsesOf returns l with the secret and the uses that a folder's manifests were written with.
+func withUsesOf(l, written *lock.Lock) *lock.Lock {
+	if !sameMirror(l, written) {
 		return l
+	}
+	uses := map[ref.Ref][]lock.Use{}
+	for _, image := range written.Images {
+		uses[image.Source] = image.Uses
 	}
 	current, mirror := *l, *l.Mirror
 	current.Images, current.Mirror = slices.Clone(l.Images), &mirror
 	for i, image := range current.Images {
-		if uses, named := record.Secrets.Uses[image.Source]; named {
-			current.Images[i].Uses = uses
+		if own, named := uses[image.Source]; named {
+			current.Images[i].Uses = own
 		}
 	}
-	mirror.SecretName, mirror.SecretNamespaces = record.Secrets.Name, secretNamespaces(current.Images)
+	mirror.SecretName = written.Mirror.SecretName
+	mirror.SecretNamespaces = sortedSet(written.Mirror.SecretNamespaces, secretNamespaces(current.Images))
 	return &current
+}
+
+// joinLocks returns the lock file, widened by what the folder still needs and the file has lost.
+func joinLocks(stored, written *lock.Lock) *lock.Lock {
+	if !sameMirror(stored, written) {
+		return written
+	}
+	joined := withUsesOf(stored, written)
+	for _, image := range gone(written, stored.Images) {
+		target, _ := written.Target(image.Source)
+		joined.Images = append(joined.Images, image)
+		joined.Mirror.Targets = append(slices.Clip(joined.Mirror.Targets), target)
+	}
+	joined.Kubernetes = sortedVersions(stored.Kubernetes, written.Kubernetes)
+	joined.Mirror.Sandbox = cmp.Or(written.Mirror.Sandbox, stored.Mirror.Sandbox)
+	return joined
 }
 
 func secretNamespaces(images []lock.Image) []string {

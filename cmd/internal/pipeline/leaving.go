@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -8,57 +9,158 @@ import (
 
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/shell"
 )
 
 // leaving names the whole inputs that a run would drop from the folder and from its lock.
-func leaving(before holdings, f *folder) (names []string) {
-	if before.lock != nil && before.lock.Mirror != nil && len(before.lock.Kubernetes) > 0 && len(f.lock.Kubernetes) == 0 {
+func (r *Run) leaving(before holdings, f *folder) (names []string) {
+	kubeadmLeaves := before.lock != nil && before.lock.Mirror != nil && len(before.lock.Kubernetes) > 0 && len(f.lock.Kubernetes) == 0
+	if kubeadmLeaves {
 		names = append(names, "kubeadm's images")
 	}
+	locked := sourcesOf(cmp.Or(f.describedBy, f.lock).Images)
 	for _, input := range before.inputs {
-		stays := slices.ContainsFunc(f.inputs, func(now outdir.Input) bool { return now.Name == input.Name })
+		now, stays := inputNamed(f.inputs, input.Name)
 		switch {
-		case stays || input.Name == unknownInput || input.Name == outdir.Kubeadm && names != nil:
+		case input.Name == outdir.Kubeadm && kubeadmLeaves:
+		case input.Name == unknownInput: // These may belong to the inputs above, so they are named only alone.
+			if names == nil && before.lock.Mirror != nil && !shareRepository(input.Images, locked) {
+				names = append(names, "the lock's earlier images")
+			}
 		case input.Name == inventory.NamedImages:
-			names = append(names, "the images of --image")
+			if !stays && !allIn(input.Images, locked) || !shareRepository(input.Images, locked) {
+				names = append(names, "the images of --image")
+			}
+		case stays:
+			if r.Config.Add && isNamesake(input, now) {
+				names = append(names, "the earlier "+input.Name+", which has no image in common with the new one")
+			}
 		case inventory.IsCluster(input.Name):
 			names = append(names, "the images of "+input.Name)
 		default:
 			names = append(names, input.Name)
 		}
 	}
-	if files := filesLeaving(before.lock, f.lock); files != "" {
+	if files := filesLeaving(before.stored, f.lock); files != "" {
 		names = append(names, files)
 	}
 	return names
 }
 
+// isNamesake reports whether two inputs of one name look like different programs' files, and not two
+// versions of one. Many projects call theirs install.yaml.
+func isNamesake(old, now outdir.Input) bool {
+	return len(old.Images) > 0 && !shareRepository(old.Images, now.Images)
+}
+
+func shareRepository(a, b []ref.Ref) bool {
+	repositories := map[string]bool{}
+	for _, image := range a {
+		repositories[image.Repository()] = true
+	}
+	return slices.ContainsFunc(b, func(image ref.Ref) bool { return repositories[image.Repository()] })
+}
+
+func allIn(images, list []ref.Ref) bool {
+	return !slices.ContainsFunc(images, func(image ref.Ref) bool { return !slices.Contains(list, image) })
+}
+
+func sourcesOf(images []lock.Image) (sources []ref.Ref) {
+	for _, image := range images {
+		sources = append(sources, image.Source)
+	}
+	return sources
+}
+
+func inputNamed(inputs []outdir.Input, name string) (outdir.Input, bool) {
+	at := slices.IndexFunc(inputs, func(input outdir.Input) bool { return input.Name == name })
+	if at < 0 {
+		return outdir.Input{}, false
+	}
+	return inputs[at], true
+}
+
+// possibleTwins warns of a kept input that may be an earlier self of a new one. The second input of a
+// name gets its folder's name in front, and loses that when it is given alone.
+func (r *Run) possibleTwins(before holdings, f *folder) (warnings []problem.Warning) {
+	for _, added := range f.inputs {
+		if self, known := inputNamed(before.inputs, added.Name); known && !isNamesake(self, added) {
+			continue
+		}
+		for _, old := range before.inputs {
+			_, stays := inputNamed(f.inputs, old.Name)
+			if stays && strings.HasSuffix(old.Name, "-"+added.Name) && shareRepository(old.Images, added.Images) {
+				warnings = append(warnings, problem.Warning{
+					Where: r.Dir,
+					Why:   old.Name + " stays, and may be an earlier version of " + added.Name,
+					Fix:   "To replace it, give the new file under the name " + old.Name + ", or run with every input and without --add.",
+				})
+			}
+		}
+	}
+	return warnings
+}
+
+// checkLeavingLock is for `airlift lock`, which leaves the folder as it is. It warns, or with --strict
+// refuses, if the new lock l knows nothing of an input that the folder holds.
+func (r *Run) checkLeavingLock(inv *inventory.Inventory, l, previous *lock.Lock) error {
+	record, err := outdir.ReadRecord(r.Dir)
+	if err != nil || !sameMirror(previous, record.Lock) {
+		return err
+	}
+	var names []string
+	given, before, after := inv.ImagesByInput(), sourcesOf(previous.Images), sourcesOf(l.Images)
+	for _, input := range record.Inputs {
+		_, stays := given[input.Name]
+		if !stays && allIn(input.Images, before) && !allIn(input.Images, after) {
+			names = append(names, cmp.Or(input.Name, "earlier inputs"))
+		}
+	}
+	why := "the new lock drops the images of " + strings.Join(names, ", ") + ", which " + r.Dir + " still holds"
+	switch {
+	case names == nil:
+	case r.Config.Strict:
+		return problem.BadInput("%s, and --strict refuses that", why).At(r.LockFile).
+			Next("Give every input. To drop them, run this once without --strict.")
+	default:
+		r.Warn(problem.Warning{Where: r.LockFile, Why: why, Fix: "`verify` and `prune` no longer know of them. To keep them, give every input."})
+	}
+	return nil
+}
+
 func (r *Run) refuseLeaving(before holdings, f *folder) error {
-	names := leaving(before, f)
+	names := r.leaving(before, f)
 	if names == nil || !r.Config.Strict {
 		return nil
 	}
+	keep := "Pass --add to keep them."
+	if r.Config.Add {
+		keep = "To keep both, give the new file another name."
+	}
 	return problem.BadInput("this run would drop %s, and --strict refuses that", strings.Join(names, ", ")).At(r.Dir).
-		Next("Pass --add to keep them. To drop them, run this once without --strict.")
+		Next("%s To drop them, run this once without --strict.", keep)
 }
 
 // setAside adds a copy of the earlier folder to files if inputs leave it, and returns the warning to give.
 func (r *Run) setAside(before holdings, f *folder, files outdir.Files) []problem.Warning {
-	names := leaving(before, f)
+	names := r.leaving(before, f)
 	if names == nil {
 		return nil
 	}
 	earlier := maps.Clone(before.files)
-	earlier.AddRecord(outdir.Record{Inputs: before.inputs})
+	earlier.AddRecord(outdir.Record{Inputs: before.inputs, Lock: before.written})
 	if before.lock != nil {
 		earlier[outdir.Lock] = before.lock.Marshal()
 	}
 	place := filepath.Join(r.Dir, files.AddEarlier(earlier))
 	fix := "`verify`, `secrets` and `prune` no longer know of them. " +
 		"The earlier folder, without its credentials, is in " + place + "."
-	if before.lock != nil && r.checkSameMirror(before) == nil && !f.served {
+	if r.Config.Add {
+		fix += "\nTo have both, add both files again, under different names."
+	} else if before.lock != nil && r.checkSameMirror(before) == nil && !f.served {
 		fix += "\nTo have both, run:\n  " + r.rejoinCommand(place, f)
 	}
 	return []problem.Warning{{Where: r.Dir, Why: "this run replaces the folder, and drops " + strings.Join(names, ", "), Fix: fix}}

@@ -30,6 +30,9 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 		return nil, err
 	}
 	l, err := r.draftLock(inv, previous)
+	if err == nil {
+		err = r.checkLeavingLock(inv, l, previous)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -79,19 +79,21 @@ func OpenOutput(options Options) (*Output, error) {
 
 // describeFolder checks that the lock belongs to the folder, and returns it with the folder's own uses.
 func describeFolder(options Options, l *lock.Lock) (*lock.Lock, error) {
-	differs, stampErr := outdir.CheckStamp(options.Dir, options.LockFile, l)
-	record, recordErr := outdir.ReadRecord(options.Dir)
-	if err := cmp.Or(stampErr, recordErr); err != nil {
+	record, err := outdir.ReadRecord(options.Dir)
+	if err := cmp.Or(outdir.CheckStamp(options.Dir, options.LockFile, l), err); err != nil {
 		return nil, err
 	}
-	if differs {
+	described := withUsesOf(l, record.Lock)
+	if outdir.StampDiffers(options.Dir, l) {
 		options.Warn(problem.Warning{
 			Where: options.LockFile,
 			Why:   options.Dir + " was written with another lock, so its manifests may name images that this one lacks",
 			Fix:   "Run `airlift sync` to bring the folder up to date.",
 		})
+		// Either may be what the cluster runs, so neither loses a secret.
+		described.Mirror.SecretNamespaces = sortedSet(described.Mirror.SecretNamespaces, l.Mirror.SecretNamespaces)
 	}
-	return withRecordedUses(l, record), nil
+	return described, nil
 }
 
 func readMirrorLock(file string) (*lock.Lock, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"reflect"
 	"slices"
 
 	"github.com/airlift/airlift/auth"
@@ -140,19 +139,19 @@ func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 		return nil
 	}
 	_, unknown := withDigests(f.lock.Images, previous)
-	sameMirror := r.isForThisMirror(previous)
+	ours := r.isForThisMirror(previous)
 	inFolder := outdir.Within(r.Dir, r.LockFile) != ""
 	const fix = "Run `airlift sync` to bring the lock up to date, or name another with --out or --lock."
 	switch {
-	case r.Config.Add && sameMirror && (len(unknown) > 0 || len(r.AddFolders) > 0):
+	case r.Config.Add && ours && (len(unknown) > 0 || len(r.AddFolders) > 0):
 		// No digest is lost. The new images have none, so `verify` looks for them by name.
 		keepTargets(f.lock, previous)
 	case len(unknown) > 0:
 		return forEachImage(unknown, problem.BadInput("it isn't in %s, whose digests `rewrite` never discards", r.LockFile).Next(fix))
-	case !sameMirror && inFolder:
+	case !ours && inFolder:
 		return problem.BadInput("this lock is for another mirror or layout, and `rewrite` never discards its digests").
 			At(r.LockFile).Next(fix)
-	case !sameMirror: // The lock is for another mirror: reuse its digests, and write a new lock in the folder.
+	case !ours: // The lock is for another mirror: reuse its digests, and write a new lock in the folder.
 		f.lockFile = filepath.Join(r.Dir, outdir.Lock)
 		return nil
 	case inFolder && len(previous.Images) == len(f.lock.Images):
@@ -181,7 +180,7 @@ func keepTargets(l, previous *lock.Lock) {
 }
 
 func (r *Run) isForThisMirror(l *lock.Lock) bool {
-	return l != nil && l.Mirror != nil && reflect.DeepEqual(l.Mirror.Naming, r.naming)
+	return sameMirror(l, &lock.Lock{Mirror: &lock.Mirror{Naming: r.naming}})
 }
 
 // hasPinTags reports whether a lock was written with --pin.

@@ -31,7 +31,7 @@ func BundleLock(path string) string {
 // Save packs the inventory and its images into a bundle, and writes the bundle's lock. The
 // run must be ForAnyMirror.
 func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bundle.Saved, error) {
-	release, err := r.claim(ctx, fileClaim(r.Config.Bundle), fileClaim(r.LockFile))
+	release, err := r.claim(ctx, fileClaim(r.Config.Bundle), fileClaim(r.LockFile), fileClaim(BundleLock(r.Config.Bundle)))
 	if err != nil {
 		return nil, bundle.Saved{}, err
 	}
