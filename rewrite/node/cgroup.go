@@ -44,8 +44,9 @@ func (p *plan) matchCgroups(config nodeconfig.ContainerdConfig) {
 
 // choosesCgroups reports whether data, as the content of part, sets the runtime's driver.
 func choosesCgroups(data []byte, part nodeconfig.ContainerdPart, runtime string) bool {
-	doc, err := tomledit.Parse(data)
-	return err == nil && doc.Has(part.Keys().Runtime(runtime).Join(nodeconfig.SystemdCgroup...))
+	var err error
+	part.Doc, err = tomledit.Parse(data)
+	return err == nil && part.CgroupOption(runtime) != nil
 }
 
 // cgroupMismatch returns nil unless the runtime and kubelet are known to disagree.

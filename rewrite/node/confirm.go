@@ -108,7 +108,7 @@ func (p *plan) wanted(keys nodeconfig.Keys) []tomledit.Entry {
 
 // mayChange reports whether the edit accounts for the loss of a key's old value.
 func (p *plan) mayChange(keys nodeconfig.Keys, key tomledit.Path, old tomledit.Value) bool {
-	runtime := keys.Runtime(p.intent.cgroupsOf)
+	runtime, auths := keys.Runtime(p.intent.cgroupsOf), keys.Registry.Join("auths")
 	switch {
 	case key.Under(nodeconfig.VersionKey), key.Under(nodeconfig.ImportsKey):
 		return true
@@ -119,6 +119,8 @@ func (p *plan) mayChange(keys nodeconfig.Keys, key tomledit.Path, old tomledit.V
 		return first == "" || path.Clean(first) == path.Clean(p.intent.hostsDir)
 	case key.Under(keys.Registry.Join("configs", p.host(), "auth")):
 		return p.hasLogin()
+	case key.Under(auths) && len(key) > len(auths):
+		return p.hasLogin() && nodeconfig.HostOf(key[len(auths)]) == p.host()
 	case key.Under(keys.Registry):
 		return old.Exists() && old.Equal(p.intent.moved[key[len(keys.Registry):].String()])
 	case key.Under(runtime.Join("sandbox_mode")):

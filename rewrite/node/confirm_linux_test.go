@@ -190,6 +190,19 @@ func TestTheCgroupDriverFollowsKubeadm(t *testing.T) {
 	})
 }
 
+func TestKubespraysSpellingOfTheCgroupDriverCounts(t *testing.T) {
+	onEachRelease(t, func(r release) {
+		config := strings.Replace(systemdCgroup, "SystemdCgroup", "systemdCgroup", 1)
+		s := settings()
+		s.Lock.Kubernetes = []string{"v1.30.0"}
+		for _, kubeletConfig := range []string{"/var/lib/kubelet/config.yaml", "/not-joined"} {
+			n := r.node(files{configTOML: config, kubeletConfig: "cgroupDriver: systemd\n", "/kubeadm.yaml": ""})
+			wantParts(r.T, warningsOf(n.install(s, Options{KubeadmConfig: n.root + "/kubeadm.yaml"})), "!cgroup driver")
+			n.wantText(configTOML, "!SystemdCgroup")
+		}
+	})
+}
+
 func TestCheckFailsOnAnotherCgroupDriverAndOnTheDumpsPauseImage(t *testing.T) {
 	onEachRelease(t, func(r release) {
 		n := newRealNode(r, "")

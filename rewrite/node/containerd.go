@@ -85,6 +85,11 @@ func (p *plan) enableCRI(config nodeconfig.ContainerdConfig) (files []string) {
 func (p *plan) editPart(part nodeconfig.ContainerdPart) {
 	removeMirrors(part)
 	p.setCRI(part.Doc, part.Keys(), p.intent.hostsDir)
+	if p.hasLogin() {
+		for _, table := range part.OldLogins(p.host()) {
+			part.Doc.Delete(part.Keys().Registry.Join(table...))
+		}
+	}
 	if p.loginInHeader {
 		p.removeLogin(part)
 	} else {

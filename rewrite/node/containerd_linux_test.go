@@ -341,6 +341,18 @@ func TestRealContainerdRedirectsARegistryThatTheLockLacks(t *testing.T) {
 	})
 }
 
+func TestRealContainerdPrefersNoLoginOfItsOldKind(t *testing.T) {
+	onEachRelease(t, func(r release) {
+		m := newTokenMirror(r.T, "127.0.0.1:0")
+		const old = "[REGISTRY.auths.'%s']\nusername = 'earlier'\npassword = 'revoked'\n"
+		n := newRealNode(r, fmt.Sprintf(old+old, m.URL, "https://other.example"))
+		wantParts(r.T, warningsOf(n.install(m.Settings, Options{})), "that of earlier")
+		n.restart()
+		n.wantPulls(m.Settings, 3)
+		n.wantText(configTOML, "other.example")
+	})
+}
+
 func TestRealContainerdOverEachTransport(t *testing.T) {
 	onEachRelease(t, func(r release) {
 		t := r.T

@@ -53,7 +53,7 @@ func (p *plan) dockershim() {
 	case !p.hasLogin():
 	case err != nil:
 		p.unreadable(rootDockerLogin, err)
-	case slices.ContainsFunc(auths.Names(), func(key string) bool { return hostOf(key) == p.host() }):
+	case slices.ContainsFunc(auths.Names(), func(key string) bool { return nodeconfig.HostOf(key) == p.host() }):
 		p.warn(rootDockerLogin, "root already has a login for "+p.host()+", which stays, and which kubeadm's preflight will use",
 			"`airlift node check` tests it.")
 	case config.Get("credsStore") != nil:

@@ -19,7 +19,7 @@ var (
 // setMirrorHost puts the TLS settings at the top level. Under [host."…"] alone, a missing image
 // would make containerd fall through to the server without them, and report a bad certificate.
 func (s Settings) setMirrorHost(doc *tomledit.Doc, certsDir string) {
-	if server := doc.Get(serverKey).Text(); server == "" || hostOf(server) == s.host() {
+	if server := doc.Get(serverKey).Text(); server == "" || nodeconfig.HostOf(server) == s.host() {
 		doc.Set(serverKey, tomledit.String(s.url()))
 	}
 	s.setTLS(doc, nil, certsDir)
@@ -46,14 +46,6 @@ func addCA(doc *tomledit.Doc, table tomledit.Path, name string) {
 	if names := doc.Get(table.Join("ca")).Texts(); !slices.Contains(names, name) {
 		doc.Set(table.Join("ca"), tomledit.Strings(append(names, name)...))
 	}
-}
-
-func hostOf(url string) string {
-	if _, rest, ok := strings.Cut(url, "://"); ok {
-		url = rest
-	}
-	host, _, _ := strings.Cut(url, "/")
-	return host
 }
 
 // hostFolder also knows the folders that this install will make.
@@ -147,7 +139,7 @@ func (p *plan) redirectHost(hostsDir, upstream, certsDir string) {
 		doc.AddTable(hostTable)
 	} else {
 		for _, other := range doc.Names(hostTable) {
-			if other != url && hostOf(other) == p.host() {
+			if other != url && nodeconfig.HostOf(other) == p.host() {
 				doc.Delete(hostTable.Join(other))
 			}
 		}

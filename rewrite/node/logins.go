@@ -51,7 +51,7 @@ func (p *plan) warnOfRootsLogins(files []string) {
 		return
 	}
 	for _, key := range roots.Names() {
-		if hostOf(key) != p.host() && kubelets.Get(key) != nil && jsonedit.Equal(kubelets.Get(key), roots.Get(key)) {
+		if nodeconfig.HostOf(key) != p.host() && kubelets.Get(key) != nil && jsonedit.Equal(kubelets.Get(key), roots.Get(key)) {
 			p.warn(files[0], "this file has root's own login for "+key+", so every pod can pull with it",
 				"Unless pods need it, delete it from this file.")
 		}
@@ -110,7 +110,7 @@ func (p *plan) inherit(auths *jsonedit.Object, from, to string) {
 	}
 	earlier := auths.Names()
 	for _, key := range hidden.Names() {
-		ofMirror := hostOf(key) == p.host() || hostOf(key) == p.Lock.Mirror.Registry.Host()
+		ofMirror := nodeconfig.HostOf(key) == p.host() || nodeconfig.HostOf(key) == p.Lock.Mirror.Registry.Host()
 		// The reader never got this far for what an earlier file has a login for.
 		shadowed := slices.ContainsFunc(earlier, func(other string) bool {
 			return strings.HasPrefix(scopeOf(key), scopeOf(other))
@@ -127,7 +127,7 @@ func (p *plan) inherit(auths *jsonedit.Object, from, to string) {
 // scopeOf returns the start of the names that a key of config.json is for. A URL is for its whole host.
 func scopeOf(key string) string {
 	if strings.Contains(key, "://") {
-		key = hostOf(key)
+		key = nodeconfig.HostOf(key)
 	}
 	return strings.TrimSuffix(key, "/") + "/"
 }

@@ -52,10 +52,10 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 			table := hostTable.Join(endpoint)
 			doc.Set(table.Join("capabilities"), tomledit.Strings("pull", "resolve"))
 			// An endpoint's path was used as it stood.
-			if _, rest, _ := strings.Cut(endpoint, hostOf(endpoint)); strings.Trim(rest, "/") != "" {
+			if _, rest, _ := strings.Cut(endpoint, nodeconfig.HostOf(endpoint)); strings.Trim(rest, "/") != "" {
 				doc.Set(table.Join("override_path"), tomledit.Bool(true))
 			}
-			setOldTLS(&doc, table, config.OldRegistry(hostOf(endpoint)))
+			setOldTLS(&doc, table, config.OldRegistry(nodeconfig.HostOf(endpoint)))
 		}
 		doc.AddTable(hostTable)
 		p.putTOML(nodechange.File{Path: path.Join(dir, nodeconfig.HostsFile)}, &doc)
@@ -69,7 +69,7 @@ func isOldRegistryKey(key tomledit.Path) bool {
 
 func defaultScheme(endpoint string) string {
 	for _, local := range []string{"localhost", "127.0.0.1", "[::1]"} {
-		if host := hostOf(endpoint); host == local || strings.HasPrefix(host, local+":") {
+		if host := nodeconfig.HostOf(endpoint); host == local || strings.HasPrefix(host, local+":") {
 			return "http://"
 		}
 	}

@@ -90,11 +90,11 @@ func (p *plan) renewHeaders(hostsDir string) {
 // mirrorTables returns the tables of a hosts.toml that lead to the mirror. nil is the top level.
 func (s Settings) mirrorTables(doc *tomledit.Doc) []tomledit.Path {
 	var tables []tomledit.Path
-	if hostOf(doc.Get(serverKey).Text()) == s.host() {
+	if nodeconfig.HostOf(doc.Get(serverKey).Text()) == s.host() {
 		tables = append(tables, nil)
 	}
 	for _, url := range doc.Names(hostTable) {
-		if hostOf(url) == s.host() {
+		if nodeconfig.HostOf(url) == s.host() {
 			tables = append(tables, hostTable.Join(url))
 		}
 	}

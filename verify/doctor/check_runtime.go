@@ -158,10 +158,8 @@ func cgroupMismatch(f *facts) []suspect {
 	if n.containerd.Dump == nil {
 		s.Confidence = Likely
 	}
-	chosen, _ := n.containerd.Merged().Get(func(k nodeconfig.Keys) tomledit.Path {
-		return k.Runtime(n.containerd.DefaultRuntime()).Join(nodeconfig.SystemdCgroup...)
-	})
-	if !chosen.Exists() && !n.kubelet.Joined && f.lock != nil {
+	chosen := n.containerd.CgroupOption(n.containerd.DefaultRuntime()) != nil
+	if !chosen && !n.kubelet.Joined && f.lock != nil {
 		s.Fix, s.Commands = "Set the node up from the output folder, as root.", []string{f.airlift("node install")}
 	}
 	return []suspect{s}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	tomledit "github.com/airlift/airlift/internal/edit/toml"
@@ -22,6 +23,31 @@ const RuncType = "io.containerd.runc.v2"
 
 // SystemdCgroup is the option's key, below a runtime's table.
 var SystemdCgroup = tomledit.Path{"options", "SystemdCgroup"}
+
+// cgroupSpellings are those of the option that every release reads. kubespray has written the second.
+var cgroupSpellings = []string{"SystemdCgroup", "systemdCgroup", "systemdcgroup"}
+
+// CgroupOption returns the key by which this file chooses a runtime's driver, below the runtime's
+// table. It is nil if the file chooses none.
+func (p ContainerdPart) CgroupOption(runtime string) tomledit.Path {
+	for _, spelling := range cgroupSpellings {
+		option := tomledit.Path{"options", spelling}
+		if p.Doc.Has(p.Keys().Runtime(runtime).Join(option...)) {
+			return option
+		}
+	}
+	return nil
+}
+
+// CgroupOption is that of the last file that has one.
+func (c ContainerdConfig) CgroupOption(runtime string) tomledit.Path {
+	for _, part := range slices.Backward(c.Parts) {
+		if option := part.CgroupOption(runtime); option != nil {
+			return option
+		}
+	}
+	return nil
+}
 
 // Cgroups is a runtime's side of the cgroup driver.
 type Cgroups struct {
@@ -51,7 +77,11 @@ func (c ContainerdConfig) Cgroups() Cgroups {
 	if name == "" {
 		return Cgroups{}
 	}
-	value, file := c.Get(func(k Keys) tomledit.Path { return k.Runtime(name).Join(SystemdCgroup...) })
+	option := c.CgroupOption(name)
+	if option == nil {
+		option = SystemdCgroup
+	}
+	value, file := c.Get(func(k Keys) tomledit.Path { return k.Runtime(name).Join(option...) })
 	cgroups := Cgroups{Driver: Cgroupfs, File: file, Tells: c.AtLeast(2, 0)}
 	if value.Text() == "true" {
 		cgroups.Driver = Systemd

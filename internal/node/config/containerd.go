@@ -265,13 +265,40 @@ func (c ContainerdConfig) OldRegistry(host string) OldRegistry {
 
 // Login returns what containerd sends to host when kubelet gives it nothing.
 func (c ContainerdConfig) Login(host string) credential.Login {
-	username, file := c.Registry("configs", host, "auth", "username")
+	table := tomledit.Path{"configs", host, "auth"}
+	for _, part := range c.Parts {
+		for _, old := range part.OldLogins(host) {
+			table = old
+		}
+	}
+	username, file := c.Registry(table.Join("username")...)
 	if username.Text() != "" {
-		password, _ := c.Registry("configs", host, "auth", "password")
+		password, _ := c.Registry(table.Join("password")...)
 		return credential.Login{Username: username.Text(), Password: password.Text(), Origin: file}
 	}
-	encoded, file := c.Registry("configs", host, "auth", "auth")
+	encoded, file := c.Registry(table.Join("auth")...)
 	return BasicLogin(encoded.Text(), file)
+}
+
+// OldLogins returns the tables of registry.auths for host, by their keys below the registry table.
+// containerd lays those over registry.configs as it starts, which its dump doesn't show.
+func (p ContainerdPart) OldLogins(host string) []tomledit.Path {
+	var tables []tomledit.Path
+	for _, name := range p.Doc.Names(p.Keys().Registry.Join("auths")) {
+		if HostOf(name) == host {
+			tables = append(tables, tomledit.Path{"auths", name})
+		}
+	}
+	return tables
+}
+
+// HostOf returns the host of a URL, whose scheme may be left out.
+func HostOf(url string) string {
+	if _, rest, ok := strings.Cut(url, "://"); ok {
+		url = rest
+	}
+	host, _, _ := strings.Cut(url, "/")
+	return host
 }
 
 // BasicLogin decodes base64 of "username:password". It gives no login for anything else.
