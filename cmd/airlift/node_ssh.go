@@ -19,7 +19,11 @@ import (
 	"github.com/airlift/airlift/rewrite/node"
 )
 
-const sshHeading = "Other machines"
+const (
+	sshHeading = "Other machines"
+	// remoteDir is where a node finds its part of the output folder.
+	remoteDir = "."
+)
 
 func sshFlags() []cli.Flag {
 	return []cli.Flag{
@@ -94,7 +98,10 @@ func (c *call) runOverSSH(ctx context.Context, command remoteCommand) error {
 
 // sshJob passes on the flags that are about the node. Those about the mirror are in the files by now.
 func (c *call) sshJob(command remoteCommand) (job ssh.Job, err error) {
-	job = ssh.Job{Args: []string{"node", command.verb}, Paths: map[string]string{}, Nodes: c.cli.Int("ssh-jobs")}
+	job = ssh.Job{
+		Version: thisBuild().Version, Args: []string{"node", command.verb},
+		Paths: map[string]string{}, Nodes: c.cli.Int("ssh-jobs"),
+	}
 	for _, flag := range []string{"redirect", "skip-kubeadm-check", "dry-run", "no-restart"} {
 		if c.cli.Bool(flag) {
 			job.Args = append(job.Args, "--"+flag)
@@ -117,7 +124,7 @@ func (c *call) sshJob(command remoteCommand) (job ssh.Job, err error) {
 	}
 	if out := command.folder; out != nil {
 		job.Files, err = outdir.ForNode(out.Dir, out.Lock, out.Access)
-		job.Args = append(job.Args, "--dir=.")
+		job.Args = append(job.Args, "--dir="+remoteDir)
 	}
 	return job, err
 }
@@ -128,6 +135,9 @@ func (c *call) warnOfHosts(outcomes []ssh.Outcome) {
 	hosts := map[problem.Warning][]string{}
 	for _, outcome := range outcomes {
 		for _, warning := range outcome.Warnings {
+			if warning.Where == remoteDir {
+				warning.Where = c.dir()
+			}
 			if !slices.Contains(warnings, warning) {
 				warnings = append(warnings, warning)
 			}

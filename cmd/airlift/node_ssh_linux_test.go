@@ -86,15 +86,19 @@ func TestOddNodesOverSSH(t *testing.T) {
 	for _, host := range []string{"bare", "own"} {
 		w.write(host+"/bin/uname", "#!/bin/sh\necho Linux riscv64\n")
 	}
-	w.write("own/bin/airlift", "#!/bin/sh\ntouch $TMPDIR/../used\nexec "+tr.Program(t, "airlift")+` "$@"`)
+	asThisOne := "exec " + tr.Program(t, "airlift") + ` "$@"`
+	w.write("own/bin/airlift", "#!/bin/sh\ntouch $TMPDIR/../used\n"+asThisOne)
 	w.write("nosudo/bin/id", "#!/bin/sh\necho 1000\n")
 	w.write("nosudo/bin/sudo", "#!/bin/sh\necho \"sudo $*: a password is required\" >&2; exit 1\n")
 	w.write("full/bin/head", "#!/bin/sh\necho No space left on device >&2; exit 1\n")
 
 	w.run(1, "node install --root tree --ssh bare --ssh own --ssh nosudo --ssh full").
 		out(`^bare +failed +wrong-platform\nown +ok`, "1 ok, 3 failed").
-		err("airlift-linux-riscv64", "sudo -n sh: a password is required", "No space left")
+		err("airlift-linux-riscv64", "sudo -n sh: a password is required", "No space left", "!own airlift")
 	w.read("own/used")
+
+	w.write("own/bin/airlift", "#!/bin/sh\n[ $1 = version ] && exec echo 'airlift v0.0.1 (commit a)'\n"+asThisOne)
+	w.run(0, "node install --root tree --ssh own").err("own airlift v0.0.1 was used")
 }
 
 func TestAStoppedRunLeavesNoLoginInTransit(t *testing.T) {

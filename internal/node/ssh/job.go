@@ -24,6 +24,8 @@ const mostLogins = 9
 
 // Job is one of airlift's commands, for many nodes.
 type Job struct {
+	// Version is this program's, as `airlift version` prints it.
+	Version string
 	// Args follow the program's name.
 	Args []string
 	// Paths are more flags, whose values may be relative to where a login starts.
@@ -106,6 +108,9 @@ func (r runner) runOn(ctx context.Context, host string) (Outcome, error) {
 		return Outcome{}, err
 	}
 	outcome, err := r.runIn(ctx, s)
+	if err == nil {
+		outcome.Warnings = append(outcome.Warnings, r.compareVersions(s)...)
+	}
 	if s.close() != nil && ctx.Err() == nil {
 		outcome.Warnings = append(outcome.Warnings, problem.Warning{
 			Where: s.dir, Why: "this folder holds the login, and may not have been removed", Fix: "Remove it.",
@@ -162,11 +167,29 @@ func (r runner) sendProgram(s *session) (string, error) {
 	case system == runtime.GOOS && architecture == runtime.GOARCH:
 		return "./airlift", s.put("airlift", r.program)
 	case s.ownProgram != "":
+		s.usesOwn = true
 		return s.ownProgram, nil
 	}
 	return "", problem.New(problem.WrongPlatform, "this airlift is for %s/%s, and the node is linux/%s and has none of its own",
 		runtime.GOOS, runtime.GOARCH, architecture).
 		Next("Install airlift's package on the node, or copy airlift-linux-%s there as /usr/local/bin/airlift.", architecture)
+}
+
+// compareVersions warns if the node's own airlift was used, and is not known to be of this release.
+func (r runner) compareVersions(s *session) []problem.Warning {
+	if !s.usesOwn {
+		return nil
+	}
+	printed, _, _ := s.run(shell.Quote(s.ownProgram) + " version")
+	release, _, _ := strings.Cut(printed, " (")
+	if release == "airlift "+r.Version {
+		return nil
+	}
+	return []problem.Warning{{
+		Where: s.ownProgram,
+		Why:   "the node's own " + cmp.Or(lastLines(release), "airlift") + " was used, and this is airlift " + r.Version,
+		Fix:   "Install this release there: another may lack its flags and its checks.",
+	}}
 }
 
 // airlift runs the program, and reads its JSON report.

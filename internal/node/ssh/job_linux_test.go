@@ -12,7 +12,7 @@ import (
 var standIns = map[string]string{
 	"ssh":   `while [ "$1" != -- ]; do shift; done; sed -u 's/^joined=false/joined=true/' | sh`,
 	"uname": `echo Linux other`,
-	"airlift": `case $* in *--dry-run*) exec echo '{"ok": true, "node": {"restartNeeded": ["containerd"]}}';; esac
+	"airlift": `case $* in version) exit;; *--dry-run*) exec echo '{"ok": true, "node": {"restartNeeded": ["containerd"]}}';; esac
 		echo begin >> "$LOG"
 		for try in $(seq "$TRIES"); do [ "$(grep -c begin "$LOG")" = 3 ] && break; sleep 0.05; done
 		echo end >> "$LOG"

@@ -70,7 +70,9 @@ type session struct {
 	home, dir string
 	// ownProgram is the airlift that the node has, or "".
 	ownProgram string
-	joined     bool
+	// usesOwn is set once that has been chosen over this one.
+	usesOwn bool
+	joined  bool
 }
 
 func connect(ctx context.Context, host string) (*session, error) {
