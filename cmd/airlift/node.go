@@ -45,10 +45,12 @@ func (c *call) nodeInstallCommand() *cli.Command {
 		Description: "A pull secret reaches neither kubeadm's preflight, nor the control plane, nor the pause image. " +
 			"Run this as root on every node before `kubeadm init` or `kubeadm join`, and again after `kubeadm reset`. " +
 			"To rotate the login, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD and run it again.",
-		UsageText: "airlift node install\nairlift node install --dir airlift-out --redirect --dry-run\nairlift node install --ssh root@node1 --ssh admin@node2",
-		Flags:     slices.Concat(own, runtimeFlags(), changeFlags(), sshFlags(), c.settings([]string{"lock"}, mirrorSettings)),
-		Before:    c.readConfig,
-		Action:    c.action(runNodeInstall),
+		UsageText: "airlift node install\n" +
+			"airlift node install --dir airlift-out --redirect --dry-run\n" +
+			"airlift node install --ssh root@node1 --ssh admin@node2",
+		Flags:  slices.Concat(own, runtimeFlags(), changeFlags(), sshFlags(), c.settings([]string{"lock"}, mirrorSettings)),
+		Before: c.readConfig,
+		Action: c.action(runNodeInstall),
 	}
 }
 
@@ -187,8 +189,11 @@ func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options
 	c.warn(result.Warnings...)
 	mirror := out.Lock.Mirror
 	if out.Access.Login.IsZero() {
-		c.warn(problem.Warning{Where: out.Dir, Why: "there is no pull login here, so the node gets none; that works only if the mirror allows anonymous pulls",
-			Fix: "If it doesn't, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, and run this again."})
+		c.warn(problem.Warning{
+			Where: out.Dir,
+			Why:   "there is no pull login here, so the node gets none; that works only if the mirror allows anonymous pulls",
+			Fix:   "If it doesn't, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, and run this again.",
+		})
 	}
 	printNodeResult(c, result, options)
 	switch {

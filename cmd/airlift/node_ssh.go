@@ -217,7 +217,10 @@ func installOverSSH(ctx context.Context, c *call, out *pipeline.Output) error {
 		warnings, err := out.TestAccess(ctx)
 		c.warn(warnings...)
 		if problem.Is(err, problem.Unreachable) {
-			c.warn(problem.Warning{Why: "the login is untested: " + problem.From(err).Why, Fix: "`airlift node check` tests it from the nodes."})
+			c.warn(problem.Warning{
+				Why: "the login is untested: " + problem.From(err).Why,
+				Fix: "`airlift node check` tests it from the nodes.",
+			})
 		} else if err != nil {
 			return err
 		}

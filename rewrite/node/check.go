@@ -110,8 +110,8 @@ func Check(ctx context.Context, s Settings, o Options, progress func(Pull)) (Rep
 		}
 	}
 	if !slices.ContainsFunc(report.Pulls, func(p Pull) bool { return p.Skipped == "" }) {
-		report.Problems = append(report.Problems, problem.New(problem.Unsupported, "the lock has no image that a Linux node pulls, so nothing was tested").
-			Next("Check that --dir or --lock names the right run."))
+		none := problem.New(problem.Unsupported, "the lock has no image that a Linux node pulls, so nothing was tested")
+		report.Problems = append(report.Problems, none.Next("Check that --dir or --lock names the right run."))
 	}
 	return report, nil
 }
@@ -172,15 +172,18 @@ func (s Settings) checkRuntime(m machine, setup nodeconfig.Setup) []*problem.Err
 }
 
 func (s Settings) checkKubeletLogin(m machine) ([]auth.Login, []*problem.Error) {
-	tree, rt, kubelet := m.tree, m.runtime, m.kubelet
-	file, logins, err := nodeconfig.LoginsFor(tree, kubelet.LoginFiles(), s.Lock.Mirror.PullFrom)
-	problems := problem.All(err)
-	// The docker program can't be handed a login to try, so there it is only compared.
-	if err == nil && s.hasLogin() && (len(logins) == 0 || rt.Name == nodeconfig.Dockershim && !nodeconfig.HasLogin(logins, s.Access.Login)) {
-		problems = append(problems, problem.New(problem.LoginRefused, "kubelet doesn't have the pull login for %s, as happens after `kubeadm reset`", s.host()).
-			At(tree.Real(cmp.Or(file, kubelet.LoginFile()))).Next(reinstall))
+	file, logins, err := nodeconfig.LoginsFor(m.tree, m.kubelet.LoginFiles(), s.Lock.Mirror.PullFrom)
+	if err != nil || !s.hasLogin() {
+		return logins, problem.All(err)
 	}
-	return logins, problems
+	// The docker program can't be handed a login to try, so there it is only compared.
+	differs := m.runtime.Name == nodeconfig.Dockershim && !nodeconfig.HasLogin(logins, s.Access.Login)
+	if len(logins) > 0 && !differs {
+		return logins, nil
+	}
+	missing := problem.New(problem.LoginRefused,
+		"kubelet doesn't have the pull login for %s, as happens after `kubeadm reset`", s.host())
+	return logins, []*problem.Error{missing.At(m.tree.Real(cmp.Or(file, m.kubelet.LoginFile()))).Next(reinstall)}
 }
 
 // pulls has the upstream names too where they are redirected.
@@ -207,7 +210,8 @@ func (s Settings) pull(ctx context.Context, target puller, wanted pull.Name, log
 	}
 	// A runtime pulls a lone manifest whatever it was built for.
 	if !has("linux/" + runtime.GOARCH) {
-		result.Failure = problem.New(problem.WrongPlatform, "the mirror has it for %s, and this node is linux/%s", strings.Join(platforms, ", "), runtime.GOARCH).
+		result.Failure = problem.New(problem.WrongPlatform, "the mirror has it for %s, and this node is linux/%s",
+			strings.Join(platforms, ", "), runtime.GOARCH).
 			Next("%s", pull.Advise(problem.WrongPlatform, s.host()).Fix)
 		return result
 	}

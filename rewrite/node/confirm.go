@@ -87,8 +87,8 @@ func (p *plan) confirm(after *nodeconfig.Dump, dumpErr error) error {
 			others[entry.Path.String()] = true
 		}
 	}
-	if len(others) > 0 {
-		return refuse("by `containerd config dump`, airlift's edit would also change %s", strings.Join(slices.Sorted(maps.Keys(others)), ", "))
+	if keys := slices.Sorted(maps.Keys(others)); len(keys) > 0 {
+		return refuse("by `containerd config dump`, airlift's edit would also change %s", strings.Join(keys, ", "))
 	}
 	return nil
 }

@@ -73,7 +73,8 @@ func (s Settings) furtherRegistries(names []string) ([]string, error) {
 func (p *plan) redirectRefusal() *problem.Error {
 	switch {
 	case p.Lock.Mirror.Layout == ref.LayoutFlat:
-		return problem.BadInput("a runtime can swap a name's registry but not flatten its path, so it would find nothing in the flat layout").
+		return problem.BadInput("a runtime can swap a name's registry but not flatten its path, " +
+			"so it would find nothing in the flat layout").
 			Next("Run `airlift sync` with --layout path or --layout host.")
 	case p.runtime.Name == nodeconfig.Dockershim || p.runtime.Name == nodeconfig.CRIDockerd:
 		return problem.BadInput("Docker can redirect only Docker Hub, and has no way to give that mirror a login of its own").

@@ -89,7 +89,8 @@ func (j Job) Run(ctx context.Context, hosts []string) ([]Outcome, error) {
 func (r runner) outcomeOn(ctx context.Context, host string) Outcome {
 	outcome, err := r.runOn(ctx, host)
 	if err != nil && ctx.Err() != nil {
-		err = problem.New(problem.Other, "this run was interrupted").Next("A node that had begun goes on to the end. Run this again to see.")
+		err = problem.New(problem.Other, "this run was interrupted").
+			Next("A node that had begun goes on to the end. Run this again to see.")
 	}
 	return Outcome{
 		Host: host, OK: outcome.OK && err == nil, Node: outcome.Node,

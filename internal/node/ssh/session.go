@@ -188,7 +188,8 @@ func (s *session) broken() error {
 		return problem.New(problem.Refused, "can't work as root there: %s", why).
 			Next("Log in as root, or as a user for whom `sudo -n sh` works.")
 	}
-	return problem.New(problem.Other, "the node's shell ended: %s", why).Next("Check that %s has room, and run this again.", path.Dir(s.dir))
+	return problem.New(problem.Other, "the node's shell ended: %s", why).
+		Next("Check that %s has room, and run this again.", path.Dir(s.dir))
 }
 
 // lastLines leaves out a long banner.
