@@ -50,6 +50,8 @@ var builtinRules = []rule{
 	{name: "nvidia-driver", verdict: isSuspect, shapes: tagged, kinds: []string{"nvidia.com/ClusterPolicy", "nvidia.com/NVIDIADriver"},
 		paths: []string{"spec.image", "spec.driver.image", "spec.gds.image", "spec.gdrcopy.image", "spec.vgpuManager.image"},
 		why:   "is not the tag that is pulled: the operator adds the node's system to it, as in -ubuntu22.04"},
+	{name: "nvidia-part", verdict: isSuspect, shapes: bareName, kinds: []string{"nvidia.com/ClusterPolicy"}, keys: []string{"image"},
+		why: "has no repository and version beside it, which the operator needs to start it"},
 
 	// A suspect is printed, and a password may have the shape of a short name.
 	{name: "credential", verdict: isNotImage, hidesSuspects: true, shapes: anyShape &^ (qualified | repository), kinds: []string{"/Secret"}},
@@ -75,7 +77,7 @@ var builtinRules = []rule{
 	{name: "untagged", verdict: isSuspect, shapes: repository | hostPath | barePath, keys: imageKeys, why: noTag},
 	{name: "untagged", verdict: isSuspect, shapes: untagged, keys: []string{"*repository", "*repo"}, under: imageWords, why: noTag},
 	{name: "bare-name", verdict: isSuspect, shapes: bareName, keys: []string{"image", "*-image"}, why: "may be an image on Docker Hub, or only a name"},
-	{name: "repository", verdict: isSuspect, shapes: repository | registry, keys: []string{"*registry", "*repository", "*repo", "hub", "*-prefix"},
+	{name: "repository", verdict: isSuspect, shapes: repository | registry, keys: []string{"*registry", "*repository", "*repo", "*-repo-url", "*-registry-url", "hub", "*-prefix"},
 		why: "says where some program finds images that no file names", setting: true},
 	{name: "repository", verdict: isSuspect, shapes: repository, why: noTag},
 	{name: "placeholder", verdict: isSuspect, shapes: variable, why: "has a placeholder, so the image is known only at run time"},
@@ -97,8 +99,15 @@ var installers = []string{
 	"argoproj.io/Application", "argoproj.io/ApplicationSet",
 }
 
-// valuesKeys lead to a chart's values, in an installer.
-var valuesKeys = []string{"values", "valuesObject", "valuesContent", "parameters", "set"}
+// valuesKeys lead to what an installer gives a chart, and so to what only a render can confirm.
+var valuesKeys = []string{"values", "valuesObject", "valuesContent", "valuesTemplate", "parameters", "set", "postRenderers"}
+
+var (
+	// helmKinds have values for a chart too, under the same keys.
+	helmKinds = []string{"helm.*/*", "*/Helm*"}
+	// valuesFiles are the keys of a ConfigMap or a Secret from which an installer takes values.
+	valuesFiles = []string{"*values*.yaml", "*values*.yml"}
+)
 
 // A mapping with an image is taken for a container if it sits under one of containerKeys or has
 // one of containerFields.

@@ -53,11 +53,15 @@ func diagnose(file File, piece yamledit.Piece, err error) *problem.Error {
 	case bytes.Contains(upToError, []byte("\u00a0")):
 		e = problem.BadInput(whyNoBreak).Next(fixNoBreak)
 	case slashComment.Match(text[:min(len(text), 4096)]) && bytes.Contains(text, []byte(`"kind"`)), slashComment.Match(line):
-		e = problem.BadInput("this file has a // comment, which neither JSON nor YAML allows").Next("Remove the comment.")
+		e = errComment()
 	case bytes.HasPrefix(line, []byte("<<<<<<<")), bytes.HasPrefix(line, []byte("=======")):
 		e = problem.BadInput("this file has the markers of a merge conflict").Next("Resolve the conflict.")
 	}
 	return e.At(where)
+}
+
+func errComment() *problem.Error {
+	return problem.BadInput("this file has a /* or // comment, which neither JSON nor YAML allows").Next("Remove the comment.")
 }
 
 // linesUpTo returns the line of that number, or else the last, and that line with the two before it.

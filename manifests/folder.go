@@ -62,7 +62,7 @@ func (r *Reader) readFolder(ctx context.Context, folder string) ([]File, error) 
 		case isComponent(e.path):
 			continue
 		default:
-			file.Name = e.name + ".yaml"
+			file.Name, file.InFolder = e.name+".yaml", true
 		}
 		if r.budget().Exceeded() || ctx.Err() != nil {
 			return nil, cmp.Or(ctx.Err(), err)

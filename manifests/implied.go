@@ -3,6 +3,7 @@ package manifests
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ const (
 // builtinGroups have a dot, like those of custom resources.
 var builtinGroups = []string{"*.k8s.io", "*.toolkit.fluxcd.io", "helm.cattle.io"}
 
+var prometheus = objectType{"monitoring.coreos.com", "Prometheus"}
+
 // implied deals with the images that a custom resource's controller picks. It runs after the walk.
 func (s *scanner) implied(n *yaml.Node, t objectType) {
 	if !strings.Contains(t.group, ".") || t.in(policyKinds) || s.stopped() {
@@ -33,8 +36,11 @@ func (s *scanner) implied(n *yaml.Node, t objectType) {
 	switch {
 	case t.in(crossplanePackages):
 		s.crossplanePackage(n)
-	case o.image != "" || o.field != "":
+	case o.image != "" || o.field != "" || o.repository != "":
 		s.mainImage(n, o)
+		if t == prometheus && !isEmpty(yamledit.Get(n, "spec", "thanos")) {
+			s.mainImage(n, thanosSidecar)
+		}
 	case s.starts(n, t):
 	case t.in(installers) && namesChart(n, t):
 		s.chartInstaller(n)
@@ -46,15 +52,16 @@ func (s *scanner) implied(n *yaml.Node, t objectType) {
 
 // mainImage derives or reports the main image of a known kind. No other image of the object counts.
 func (s *scanner) mainImage(n *yaml.Node, o operand) {
-	if hasMainImage(n, o) {
+	if s.hasMainImage(n, o) {
 		return
 	}
 	image, derived := derive(n, o)
 	rule := cmp.Or(o.rule, derivedRule)
 	if !derived {
 		named := slices.DeleteFunc(slices.Clone(s.options.Known), func(known ref.Ref) bool { return known.Repository() != o.repository })
-		if len(named) != 1 {
-			s.report(n, "names no main image, so its operator picks one that no file names", "Write the image into "+cmp.Or(o.field, "it"), s.ownWords())
+		if len(named) != 1 || o.field == "" {
+			settling := append(s.ownWords(), o.repository)
+			s.report(n, "names no main image, so its operator picks one that no file names", "Write the image into "+cmp.Or(o.field, "it"), settling)
 			return
 		}
 		image, rule = named[0], namedByUser
@@ -69,13 +76,15 @@ func (s *scanner) mainImage(n *yaml.Node, o operand) {
 	s.object.Images = append(s.object.Images, found)
 }
 
-func hasMainImage(n *yaml.Node, o operand) bool {
-	if o.field != "" && !isEmpty(yamledit.Get(n, strings.Split(o.field, ".")...)) {
+func (s *scanner) hasMainImage(n *yaml.Node, o operand) bool {
+	isSet := func(field string) bool { return field != "" && !isEmpty(yamledit.Get(n, strings.Split(field, ".")...)) }
+	if isSet(o.field) || slices.ContainsFunc(o.unless, isSet) {
 		return true
 	}
-	// Prometheus has an older field, and CloudNativePG can look the image up in an ImageCatalog.
-	if !isEmpty(yamledit.Get(n, "spec", "baseImage")) || !isEmpty(yamledit.Get(n, "spec", "imageCatalogRef")) {
-		return true
+	if o.field == "" && o.image == "" {
+		return slices.ContainsFunc(s.mainImages, func(image ref.Ref) bool {
+			return strings.Contains(path.Base(image.Path), path.Base(o.repository))
+		})
 	}
 	isMain := func(container *yaml.Node) bool {
 		return glob.Match(o.container, yamledit.Text(container, "name")) && yamledit.Text(container, "image") != ""
@@ -112,7 +121,8 @@ var valueInName = regexp.MustCompile(`(:v)?\{([^{}]+)\}`)
 
 func derive(n *yaml.Node, o operand) (ref.Ref, bool) {
 	// Prometheus's deprecated tag and sha come before its version.
-	complete := o.rule != "" || yamledit.Text(n, "spec", "tag")+yamledit.Text(n, "spec", "sha") == ""
+	owner := yamledit.Get(n, strings.Split(strings.TrimSuffix(o.field, ".image"), ".")...)
+	complete := o.rule != "" || yamledit.Text(owner, "tag")+yamledit.Text(owner, "sha") == ""
 	name := valueInName.ReplaceAllStringFunc(o.image, func(match string) string {
 		parts := valueInName.FindStringSubmatch(match)
 		value := yamledit.Text(n, strings.Split(parts[2], ".")...)
@@ -127,74 +137,6 @@ func derive(n *yaml.Node, o operand) (ref.Ref, bool) {
 		image.Path = elasticAgentTo8
 	}
 	return image, complete && err == nil
-}
-
-var (
-	versionValue = regexp.MustCompile(`^v?\d[\w.+-]{0,60}$`)
-	// mainImageKeys, beside a version, hold the image that it is the version of.
-	mainImageKeys = []string{"image", "image-name", "image-ref", "image-repository", "base-image", "docker-image", "container-image", "custom-image"}
-)
-
-// versionWithoutImage reports a resource of any kind that has spec.version, or a version that is
-// named after its kind or group, such as spec.kafka.version or spec.postgresVersion.
-func (s *scanner) versionWithoutImage(n *yaml.Node) {
-	spec := yamledit.Get(n, "spec")
-	own := strings.ToLower(s.object.Group + "/" + s.object.Kind)
-	isOwn := func(word string) bool { return len(word) >= 3 && strings.Contains(own, strings.ToLower(word)) }
-	if namesMainImage(spec, isOwn) {
-		return
-	}
-	for keyNode, value := range yamledit.Entries(spec) {
-		key := keyNode.Value
-		stem, isVersionKey := strings.CutSuffix(key, "Version")
-		switch {
-		case key == "version", isVersionKey && isOwn(stem):
-		case (isOwn(key) || key == "topology") && !namesMainImage(value, isOwn):
-			key, value = key+".version", yamledit.Get(value, "version")
-		default:
-			continue
-		}
-		version := yamledit.Text(value)
-		if !versionValue.MatchString(version) {
-			continue
-		}
-		// An image of this very version, wherever the object or the user names it, is the main one.
-		hasVersion := func(image ref.Ref) bool { return tagHas(image.Tag, strings.ReplaceAll(version, "+", "-")) }
-		isMain := func(o Occurrence) bool { return hasVersion(o.Ref) && strings.Contains(version, ".") }
-		if slices.ContainsFunc(s.object.Images, isMain) || slices.ContainsFunc(s.options.Known, hasVersion) || s.ruleIgnores(key, version) {
-			return
-		}
-		why := fmt.Sprintf("gives the version %s and no main image, so its operator picks one that no file names (at spec.%s)", version, key)
-		s.report(n, why, "Write the image into it", s.ownWords())
-		return
-	}
-}
-
-func namesMainImage(n *yaml.Node, isOwn func(string) bool) bool {
-	for key, value := range yamledit.Entries(n) {
-		stem, isImage := strings.CutSuffix(key.Value, "Image")
-		if !slices.Contains(mainImageKeys, normalKey(key.Value)) && (!isImage || !isOwn(stem)) {
-			continue
-		}
-		// A mapping may hold only a pull policy.
-		for _, name := range []*yaml.Node{value, yamledit.Get(value, "repository"), yamledit.Get(value, "name"), yamledit.Get(value, "image")} {
-			if yamledit.Text(name) != "" {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// tagHas reports whether a version is a whole part of a tag, or its start: 16 is in 16.4 and not in 1.16.
-func tagHas(tag, version string) bool {
-	version = strings.TrimPrefix(version, "v")
-	for _, pattern := range []string{"", "v", "*-", "*-v", "*_"} {
-		if glob.MatchAny([]string{pattern + version, pattern + version + ".*", pattern + version + "-*"}, tag) {
-			return true
-		}
-	}
-	return false
 }
 
 // starts reports an object whose controller starts pods, and says whether it is of such a kind.
@@ -251,7 +193,12 @@ func (s *scanner) report(n *yaml.Node, why, fix string, settling []string) {
 	isOwn := func(known ref.Ref) bool {
 		return slices.ContainsFunc(s.object.Images, func(o Occurrence) bool { return o.Ref == known })
 	}
-	settles := func(known ref.Ref) bool { return glob.MatchAny(settling, known.Repository()) && !isOwn(known) }
+	// An operator's own image is often named after the kind too.
+	wantsOperator := slices.ContainsFunc(settling, func(pattern string) bool { return strings.Contains(pattern, "operator") })
+	settles := func(known ref.Ref) bool {
+		isOperator := strings.HasSuffix(known.Path, "operator")
+		return glob.MatchAny(settling, known.Repository()) && !isOwn(known) && (wantsOperator || !isOperator)
+	}
 	byRule := func(o Occurrence) bool {
 		return slices.ContainsFunc(s.rules, func(r rule) bool { return r.user && r.kinds != nil && r.name == o.Rule })
 	}
@@ -275,14 +222,14 @@ func (s *scanner) ruleIgnores(key, value string) bool {
 // addSecretFields notes where the kind takes pull secrets, which then serve all the object's images.
 func (s *scanner) addSecretFields(n *yaml.Node, t objectType, o operand) {
 	first := len(s.object.Pods) + 1
-	add := func(owner *yaml.Node, path string, single bool) {
-		pod := Pod{Node: Node{parsed: owner}, Field: path, Single: single, Namespace: o.secretNamespace}
+	add := func(owner *yaml.Node, field string, single bool) {
+		pod := Pod{Node: Node{parsed: owner}, Field: field, Single: single, Namespace: o.secretNamespace}
 		if yamledit.Is(owner, yaml.MappingNode) {
 			s.object.Pods = append(s.object.Pods, pod)
 		}
 	}
-	for _, path := range o.pullSecrets {
-		add(n, path, false)
+	for _, field := range o.pullSecrets {
+		add(n, field, false)
 	}
 	if o.pullSecret != "" {
 		add(n, o.pullSecret, true)

@@ -151,6 +151,13 @@ func (s *scanner) record(found Occurrence, c *candidate, whole *field, repositor
 	}
 	found.InValues = s.inValues()
 	s.object.Images = append(s.object.Images, found)
+	if !slices.ContainsFunc(s.path, isAuxiliary) {
+		s.mainImages = append(s.mainImages, found.Ref)
+	}
+}
+
+func isAuxiliary(key string) bool {
+	return key == "initContainers" || key == "initContainer" || key == "sidecars" || key == "sidecar"
 }
 
 func (s *scanner) suspect(line int, c *candidate, r *rule) {

@@ -29,7 +29,8 @@ func (s *scanner) nested(value field, f frame) bool {
 	if f.nest != nil {
 		depth += f.nest.depth
 	}
-	if depth > maxNests || !strings.Contains(value.text, "\n") && value.text[0] != '{' && value.text[0] != '[' {
+	inFlow := value.text[0] == '{' || value.text[0] == '[' || strings.Contains(value.text, ": {")
+	if depth > maxNests || !inFlow && !strings.Contains(value.text, "\n") {
 		return false
 	}
 	if !s.spend(budget.RereadBytes, len(value.text)) {

@@ -61,7 +61,7 @@ func (s *scanner) objects(n *yaml.Node, inList objectType) {
 func (s *scanner) scanObject(n *yaml.Node, t objectType) {
 	s.object = &Object{Node: Node{parsed: n}, Line: s.line(n), Group: t.group, Kind: t.kind,
 		Name: yamledit.Text(n, "metadata", "name"), Namespace: yamledit.Text(n, "metadata", "namespace")}
-	s.version = yamledit.Text(n, "spec", "version")
+	s.version, s.mainImages = yamledit.Text(n, "spec", "version"), nil
 	if t == upgradePlan {
 		s.version = cmp.Or(s.version, yamledit.Text(n, "spec", "channel"))
 	}
@@ -152,6 +152,10 @@ func namesChart(n *yaml.Node, t objectType) bool {
 
 // inValues reports whether the walk is within the values that an installer gives to a chart.
 func (s *scanner) inValues() bool {
+	t := objectType{s.object.Group, s.object.Kind}
+	if t == (objectType{"", "ConfigMap"}) || t == (objectType{"", "Secret"}) {
+		return len(s.path) > 1 && glob.MatchAny(valuesFiles, s.path[1])
+	}
 	isValues := func(key string) bool { return slices.Contains(valuesKeys, key) }
-	return slices.ContainsFunc(s.path, isValues) && objectType{s.object.Group, s.object.Kind}.in(installers)
+	return slices.ContainsFunc(s.path, isValues) && (t.in(installers) || t.in(helmKinds))
 }

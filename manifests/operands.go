@@ -7,11 +7,14 @@ type operand struct {
 	kinds []string
 	// field holds the main image. The operator picks one by itself if that is empty.
 	field string
+	// unless are other fields that choose the image, or that make the operator start no pod.
+	unless []string
 	// container is the main container of the pod templates, whose image takes the place of field.
 	container string
 	// image is the name that the API fixes, with {PATH} for a value of the object.
 	image string
-	// repository is that of the default image, where its tag is compiled in.
+	// repository is that of the default image, where its tag is compiled in. With no field, the object
+	// names its main image if it has one that is called the same.
 	repository string
 	// pullSecrets are lists of {name: SECRET}, and pullSecret is one such mapping.
 	pullSecrets []string
@@ -36,11 +39,24 @@ func elastic(kind, container, repository string) operand {
 
 func monitoring(container, repository string, kinds ...string) operand {
 	o := operand{field: "spec.image", container: container, repository: repository, pullSecrets: inSpec}
-	o.image = repository + ":v{spec.version}"
+	o.image, o.unless = repository+":v{spec.version}", []string{"spec.baseImage"}
 	for _, kind := range kinds {
 		o.kinds = append(o.kinds, "monitoring.coreos.com/"+kind)
 	}
 	return o
+}
+
+// thanosSidecar is what a Prometheus with spec.thanos runs beside its main image.
+var thanosSidecar = operand{
+	field: "spec.thanos.image", unless: []string{"spec.thanos.baseImage"}, container: "thanos-sidecar",
+	repository: "quay.io/thanos/thanos", image: "quay.io/thanos/thanos:v{spec.thanos.version}",
+}
+
+func victoriaMetrics(kind, name string) operand {
+	return operand{
+		kinds: []string{"operator.victoriametrics.com/" + kind}, repository: "docker.io/victoriametrics/" + name,
+		unless: []string{"spec.image.repository", "spec.vmstorage.image.repository"}, pullSecrets: inSpec,
+	}
 }
 
 // Elastic Agent moved to a repository of its own with version 9.
@@ -61,8 +77,16 @@ var operands = []operand{
 	monitoring("prometheus", "quay.io/prometheus/prometheus", "Prometheus", "PrometheusAgent"),
 	monitoring("alertmanager", "quay.io/prometheus/alertmanager", "Alertmanager"),
 	monitoring("thanos-ruler", "quay.io/thanos/thanos", "ThanosRuler"),
+	victoriaMetrics("VMAgent", "vmagent"),
+	victoriaMetrics("VMAlert", "vmalert"),
+	victoriaMetrics("VMCluster", "vmstorage"),
+	victoriaMetrics("VMSingle", "victoria-metrics"),
 
-	{kinds: []string{"postgresql.cnpg.io/Cluster"}, field: "spec.imageName", repository: "ghcr.io/cloudnative-pg/postgresql", pullSecrets: inSpec},
+	{kinds: []string{"postgresql.cnpg.io/Cluster"}, field: "spec.imageName", unless: []string{"spec.imageCatalogRef"},
+		repository: "ghcr.io/cloudnative-pg/postgresql", pullSecrets: inSpec},
+	{kinds: []string{"clickhouse.altinity.com/ClickHouseInstallation"}, repository: "docker.io/clickhouse/clickhouse-server"},
+	{kinds: []string{"clickhouse-keeper.altinity.com/ClickHouseKeeperInstallation"}, repository: "docker.io/clickhouse/clickhouse-keeper"},
+	{kinds: []string{"grafana.integreatly.org/Grafana"}, unless: []string{"spec.external"}, repository: "docker.io/grafana/grafana"},
 	{kinds: []string{"rabbitmq.com/RabbitmqCluster"}, field: "spec.image", repository: "docker.io/library/rabbitmq", pullSecrets: inSpec},
 	{kinds: []string{"k8s.mariadb.com/MariaDB"}, field: "spec.image", repository: "docker.io/library/mariadb", pullSecrets: inSpec},
 	{kinds: []string{"opentelemetry.io/OpenTelemetryCollector"}, field: "spec.image"},
@@ -73,8 +97,7 @@ var operands = []operand{
 		pullSecrets: []string{"spec.template.pod.imagePullSecrets"}},
 	{kinds: []string{
 		"k8s.keycloak.org/Keycloak", "psmdb.percona.com/PerconaServerMongoDB", "mysql.oracle.com/InnoDBCluster",
-		"postgres-operator.crunchydata.com/PostgresCluster", "operator.victoriametrics.com/VMAgent",
-		"operator.victoriametrics.com/VMAlert", "operator.victoriametrics.com/VMCluster", "operator.victoriametrics.com/VMSingle",
+		"postgres-operator.crunchydata.com/PostgresCluster",
 	}, pullSecrets: inSpec},
 	{kinds: crossplanePackages, pullSecrets: []string{"spec.packagePullSecrets"}, secretNamespace: crossplaneSystem},
 }

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -169,6 +170,8 @@ type scanner struct {
 	// version is the object's spec.version, or for one that looks it up, its spec.channel.
 	version string
 	path    []string
+	// mainImages are the object's images outside init containers and sidecars.
+	mainImages []ref.Ref
 	// pathBytes is the cost of going through path, and values counts towards maxDocumentValues.
 	pathBytes, values int
 	// judged is reused for each value, to spare an allocation.
@@ -187,6 +190,11 @@ func (s *scanner) run() {
 	release := yamledit.Reserve(text)
 	defer release()
 	if s.stopped() {
+		return
+	}
+	// Other programs' settings have such comments, and may lie in a folder of manifests.
+	if line := yamledit.JSONComment(text); line > 0 && (!s.file.InFolder || bytes.Contains(text, []byte(`"kind"`))) {
+		s.fail(s.piece.Line+line-1, errComment())
 		return
 	}
 	source, err := s.parse(text)

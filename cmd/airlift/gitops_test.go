@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -89,7 +90,7 @@ func TestFollowCharts(t *testing.T) {
 
 			// The edited object, with the chart as the mirror has it, names only the mirror.
 			w.script(0, `printf %s "$AIRLIFT_PULL_PASSWORD" | helm registry login $MIRROR -u puller --password-stdin`)
-			w.run(0, "images airlift-out --follow-charts").out("!^docker.io", "!^quay.io", "k8s/shop/web:2").err("!still pulls")
+			w.run(0, "images airlift-out --follow-charts --strict").out("!^docker.io", "!^quay.io", "k8s/shop/web:2").err("!still pulls")
 			if again := w.run(0, "rewrite airlift-out --follow-charts --to $MIRROR/k8s --out -").stdout; again != w.read("airlift-out/manifests/shop.yaml") {
 				t.Errorf("a second rewrite gave\n%s", again)
 			}
@@ -230,11 +231,67 @@ func TestInPlaceCoversARemoteBaseAndAFollowedChart(t *testing.T) {
 		out("!image: quay.io", "image: repo:10000/shop/redis:7", "url: oci://repo:10000/charts", "newName: repo:10000/shop/web")
 }
 
+func TestEachOverlayIsFollowedWithItsOwnObjects(t *testing.T) {
+	tr.Program(t, "kubectl")
+	w := newChartWorld(t)
+	w.publishChart("1.0.0")
+	w.write("repo/base/shop.yaml", w.expand(fluxObjects))
+	w.write("repo/base/kustomization.yaml", "resources: [shop.yaml]\n")
+	w.write("repo/unused/kustomization.yaml", "resources: []\n")
+	w.write("repo/prod/kustomization.yaml", "resources: [../base]\n")
+	w.write("repo/test/kustomization.yaml", `resources: [../base]
+patches:
+  - target: {kind: ConfigMap}
+    patch: '[{"op": "replace", "path": "/data/values.yaml", "value": "{cache: redis:9}"}]'
+`)
+	w.run(0, "rewrite repo --in-place --follow-charts --to mirror.example/k8s").out("Edited 2 files")
+	for overlay, want := range map[string]string{"prod": "redis:8", "test": "redis:9"} {
+		w.script(0, "kubectl kustomize repo/"+overlay).out("url: oci://mirror.example/k8s/charts", "cache: mirror.example/k8s/library/"+want)
+	}
+}
+
+func TestEveryCopyOfASourceIsPointed(t *testing.T) {
+	w := newChartWorld(t)
+	w.publishChart("1.0.0")
+	source, release, _ := strings.Cut(w.expand(fluxObjects), "---\n")
+	w.write("repo/apps/shop.yaml", release)
+	w.write("repo/east/source.yaml", source)
+	w.write("repo/west/source.yaml", source)
+	w.run(0, "rewrite repo --in-place --follow-charts --to repo:10000").out("Edited 3 files")
+	w.file("repo/west/source.yaml", "url: oci://repo:10000/charts")
+}
+
+func TestValuesInAConfigMapAreLeftToTheRender(t *testing.T) {
+	w := newChartWorld(t)
+	w.publishChart("1.0.0")
+	const values = `"{cache: quay.io/shop/cache:2, backup: {repository: shop/backup, tag: 1.0.0}}"`
+	w.write("shop.yaml", w.expand(strings.Replace(fluxObjects, `"cache: redis:8"`, values, 1)))
+	w.run(0, "rewrite shop.yaml --follow-charts --strict --to repo:10000 --out -").
+		out(regexp.QuoteMeta(values), "cache: repo:10000/shop/cache:2")
+}
+
+func TestAnImageBelowAHubIsGivenWhole(t *testing.T) {
+	w := newChartWorld(t)
+	w.write("shop/values.yaml", shopValues+"global: {hub: quay.io/mesh, tag: v1, proxy: {image: proxy}}\n")
+	w.write("shop/templates/proxy.yaml", `{{ with .Values.global }}
+apiVersion: v1
+kind: Pod
+metadata: {name: proxy}
+spec:
+  containers:
+    - image: {{ if contains "/" .proxy.image }}{{ .proxy.image }}{{ else }}{{ .hub }}/{{ .proxy.image }}:{{ .tag }}{{ end }}
+{{ end }}`)
+	w.publishChart("1.0.0")
+	w.write("shop.yaml", w.expand(argoObject))
+	w.run(0, "rewrite shop.yaml --follow-charts --strict --to repo:10000 --out -").out(`global.proxy.image\s+value: repo:10000/mesh/proxy:v1`)
+}
+
 func TestInPlaceEditsAllOrNone(t *testing.T) {
 	w := newRepository(t)
 	w.write("repo/base/all.yaml", appManifest+"          args: [--helper-image=quay.io/shop/helper:1]\n")
 	before := w.tree("repo")
 	w.run(1, inPlace).err("quay.io/shop/helper:1", "no file was changed")
+	w.run(1, inPlace+" repo/base/all.yaml").err("k8s/shop/web:1", "don't match the edited base")
 	w.run(2, inPlace+" -", appManifest).err("a chart, a URL or a pipe")
 	w.run(2, inPlace+" --out elsewhere").err("writes no folder")
 	if !maps.Equal(before, w.tree("repo")) {

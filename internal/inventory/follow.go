@@ -75,11 +75,7 @@ func (g *gatherer) followObject(ctx context.Context, l located) error {
 	if len(installers) == 0 {
 		return nil
 	}
-	// What the chart renders replaces all that was guessed from its values.
-	l.Images = slices.DeleteFunc(l.Images, func(image manifests.Occurrence) bool { return image.InValues })
-	g.Suspects = slices.DeleteFunc(g.Suspects, func(s Suspect) bool {
-		return s.File == l.in.Origin && s.Object == l.String() && (s.inValues || s.Line == l.Line && s.Text == l.String())
-	})
+	g.dropGuesses(l)
 	for _, i := range installers {
 		if err := g.follow(ctx, i); err != nil {
 			return problem.BadInput("can't follow the chart of %s: %v", l.Object, err).At(at(l.in.Origin, l.Line)).
@@ -87,6 +83,15 @@ func (g *gatherer) followObject(ctx context.Context, l located) error {
 		}
 	}
 	return nil
+}
+
+// dropGuesses forgets what was guessed from an object's values, since the chart's render replaces it.
+// An edit of them would also make the release differ from the one that was rendered.
+func (g *gatherer) dropGuesses(l located) {
+	l.Images = slices.DeleteFunc(l.Images, func(image manifests.Occurrence) bool { return image.InValues })
+	g.Suspects = slices.DeleteFunc(g.Suspects, func(s Suspect) bool {
+		return s.File == l.in.Origin && s.Object == l.String() && (s.inValues || s.Line == l.Line && s.Text == l.String())
+	})
 }
 
 func (g *gatherer) follow(ctx context.Context, i installer) error {
@@ -110,9 +115,15 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 	}
 	f := followed{
 		Object: i.id, Controller: i.controller, Source: i.source, Namespace: i.namespace(), Archive: g.carry(chart),
-		InRegistry: i.repository.node != nil && i.repository.Kind == "OCIRepository", ClearRepo: yamledit.Text(i.node, "spec", "repo") != "",
+		InRegistry: len(i.repositories) > 0 && i.repositories[0].Kind == "OCIRepository",
+		ClearRepo:  yamledit.Text(i.node, "spec", "repo") != "",
 	}
 	t.wanted = installed.images()
+	for _, holder := range s.holders {
+		g.dropGuesses(holder)
+		// Its key may not be named as a values file is.
+		holder.Images = slices.DeleteFunc(holder.Images, func(image manifests.Occurrence) bool { return slices.Contains(t.wanted, image.Ref) })
+	}
 	for _, r := range installed {
 		for _, use := range r.uses(s.Namespace) {
 			g.add(use.Ref, Location{File: i.in.Origin, Line: i.Line, Object: i.String(), Rule: followedRule})

@@ -110,6 +110,7 @@ spec:
 	}
 	refused(t, with(func(*inventory.Request) {}), "Ledger/books gives the version 16.4 and no main image")
 	refused(t, with(func(r *inventory.Request) { r.Images = []string{"nginx:1.16.4"} }), "Ledger/books")
+	refused(t, with(func(r *inventory.Request) { r.Images = []string{"quay.io/acme/ledger-operator:2"} }), "Ledger/books")
 	gather(t, with(func(r *inventory.Request) { r.Images = []string{"quay.io/acme/db:16.4-alpine"} }))
 	gather(t, with(func(r *inventory.Request) { r.Exclude = []string{"Ledger/*"} }))
 	gather(t, with(func(r *inventory.Request) {

@@ -195,11 +195,16 @@ func (r renderer) compareBuilds(before, after *input) error {
 	for _, o := range after.objects {
 		for _, image := range o.Images {
 			// The values of a chart that was followed have been checked by rendering it.
-			if !wanted[image.Ref] && (!image.InValues || !r.inv.request.FollowCharts) {
-				errs = append(errs, problem.New(problem.Other, "the kustomization would still give this name, where `images` can't reach it, so no file was changed").
-					About(image.Ref.String()).At(before.source+", "+o.String()).
-					Next("Name the file that has it as an input too, write a patch for it, or leave it with --exclude."))
+			if wanted[image.Ref] || image.InValues && r.inv.request.FollowCharts {
+				continue
 			}
+			failure := problem.New(problem.Other, "the kustomization would still give this name, where `images` can't reach it, so no file was changed").
+				Next("Name the file that has it as an input too, write a patch for it, or leave it with --exclude.")
+			if r.Naming.Holds(image.Ref) {
+				failure = problem.New(problem.Other, "the kustomization would give this other image, since its `images` don't match the edited base, so no file was changed").
+					Next("Leave the base out of the inputs, and patch what `images` can't reach.")
+			}
+			errs = append(errs, failure.About(image.Ref.String()).At(before.source+", "+o.String()))
 		}
 	}
 	for _, w := range workloadsOf(after, func(*manifests.Object) bool { return r.SecretName != "" }) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -40,22 +42,36 @@ func (in *input) locate(d *manifests.Document, o *manifests.Object) located {
 	return located{in, objectID{d.Start, o.Index}, in.parse(d, o), o}
 }
 
-// find looks an object up by its name. An object with no namespace may get any, from a kustomization.
-func (g *gatherer) find(group, kind, namespace, name string) (found located, ok bool) {
+// findAll looks up what an object refers to by name. An object with no namespace may get any, from a
+// kustomization. Overlays and clusters repeat names, so the inputs that lie nearest to from come first.
+func (g *gatherer) findAll(from located, group, kind, namespace, name string) (found []located) {
 	for _, in := range g.inputs {
 		for d, o := range in.objects {
-			if o.Group != group || o.Kind != kind || o.Name != name {
-				continue
-			}
-			if cmp.Or(o.Namespace, in.Namespace) == namespace {
-				return in.locate(d, o), true
-			}
-			if o.Namespace == "" {
-				found, ok = in.locate(d, o), true
+			if o.Group == group && o.Kind == kind && o.Name == name && (o.Namespace == "" || o.Namespace == namespace) {
+				found = append(found, in.locate(d, o))
 			}
 		}
 	}
-	return found, ok
+	own := strings.Split(filepath.ToSlash(from.in.Origin), "/")
+	nearness := func(l located) (shared int) {
+		other := strings.Split(filepath.ToSlash(l.in.Origin), "/")
+		for shared < min(len(own), len(other)) && own[shared] == other[shared] {
+			shared++
+		}
+		return shared
+	}
+	slices.SortStableFunc(found, func(a, b located) int {
+		return cmp.Or(nearness(b)-nearness(a), len(b.Namespace)-len(a.Namespace))
+	})
+	return found
+}
+
+// find returns the nearest of those in from's own namespace.
+func (g *gatherer) find(from located, group, kind, name string) (located, bool) {
+	if found := g.findAll(from, group, kind, from.namespace(), name); found != nil {
+		return found[0], true
+	}
+	return located{}, false
 }
 
 // installer is one chart that an object has its controller install.
@@ -65,8 +81,8 @@ type installer struct {
 	// source counts from 1 into an Application's sources. It is 0 for its one source.
 	source int
 	chart  helm.Chart
-	// repository is Flux's HelmRepository or OCIRepository.
-	repository located
+	// repositories are Flux's HelmRepository or OCIRepository, and its copies in other inputs.
+	repositories []located
 }
 
 // installersOf lists the charts that an object names, or says why they can't be fetched.
@@ -115,12 +131,16 @@ func (g *gatherer) findFluxChart(i *installer, spec *yaml.Node) error {
 	if kind != "HelmRepository" && kind != "OCIRepository" {
 		return fmt.Errorf("its chart is in a %s, which airlift doesn't fetch", cmp.Or(kind, "source"))
 	}
-	var found bool
-	i.repository, found = g.find(fluxSources, kind, cmp.Or(yamledit.Text(reference, "namespace"), i.namespace()), name)
-	if !found {
+	found := g.findAll(i.located, fluxSources, kind, cmp.Or(yamledit.Text(reference, "namespace"), i.namespace()), name)
+	if found == nil {
 		return fmt.Errorf("its %s/%s is not among the inputs", kind, name)
 	}
-	source := yamledit.Get(i.repository.node, "spec")
+	source := yamledit.Get(found[0].node, "spec")
+	// One release may be applied to several clusters, each with a copy of the source.
+	i.repositories = slices.DeleteFunc(found, func(other located) bool {
+		return yamledit.Text(other.node, "spec", "url") != yamledit.Text(source, "url") ||
+			yamledit.JSON(yamledit.Get(other.node, "spec", "ref")) != yamledit.JSON(yamledit.Get(source, "ref"))
+	})
 	if kind == "HelmRepository" {
 		i.chart = chartAt(yamledit.Text(source, "url"), yamledit.Text(template, "chart"), yamledit.Text(template, "version"))
 		return nil
@@ -142,6 +162,8 @@ type settings struct {
 	helm.Release
 	// missing names the values that are not among the inputs.
 	missing []string
+	// holders are the other objects that values came from.
+	holders []located
 }
 
 // releaseOf returns the release that the controller makes of an object, which may have been edited.
@@ -154,14 +176,15 @@ func (g *gatherer) releaseOf(i installer, object *yaml.Node, chart helm.Package)
 		s.Name = cmp.Or(yamledit.Text(spec, "releaseName"), strings.TrimPrefix(target+"-"+i.Name, "-"))
 		s.addFiles(yamledit.Items(spec, "chart", "spec", "valuesFiles"))
 		for _, from := range yamledit.Items(spec, "valuesFrom") {
-			g.addValuesFrom(&s, i.namespace(), from)
+			g.addValuesFrom(&s, i.located, from)
 		}
 		s.addTree(yamledit.Get(spec, "values"))
 	case k3s:
 		s.Name = i.Name
 		s.addText(yamledit.Text(spec, "valuesContent"))
-		if config, ok := g.find(i.Group, "HelmChartConfig", i.namespace(), i.Name); ok {
+		if config, ok := g.find(i.located, i.Group, "HelmChartConfig", i.Name); ok {
 			s.addText(yamledit.Text(config.node, "spec", "valuesContent"))
+			s.holders = append(s.holders, config)
 		}
 		for _, secret := range yamledit.Items(spec, "valuesSecrets") {
 			s.missing = append(s.missing, "Secret/"+yamledit.Text(secret, "name"))
@@ -225,9 +248,9 @@ func (s *settings) addFiles(names []*yaml.Node) {
 	}
 }
 
-func (g *gatherer) addValuesFrom(s *settings, namespace string, from *yaml.Node) {
+func (g *gatherer) addValuesFrom(s *settings, release located, from *yaml.Node) {
 	kind, name, key := yamledit.Text(from, "kind"), yamledit.Text(from, "name"), cmp.Or(yamledit.Text(from, "valuesKey"), "values.yaml")
-	holder, found := g.find("", kind, namespace, name)
+	holder, found := g.find(release, "", kind, name)
 	text := yamledit.Text(holder.node, "data", key)
 	if kind == "Secret" {
 		plain, _ := base64.StdEncoding.DecodeString(text) // What doesn't decode is encrypted, and counts as missing.
@@ -236,9 +259,11 @@ func (g *gatherer) addValuesFrom(s *settings, namespace string, from *yaml.Node)
 	switch target := yamledit.Text(from, "targetPath"); {
 	case !found || text == "" || strings.HasPrefix(text, "ENC["):
 		s.missing = append(s.missing, kind+"/"+name)
+		return
 	case target != "":
 		s.Set = append(s.Set, assignment(target, text))
 	default:
 		s.addText(text)
 	}
+	s.holders = append(s.holders, holder)
 }

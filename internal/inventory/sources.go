@@ -24,12 +24,12 @@ type fluxSource struct {
 
 // addSource has the object in which Flux finds a chart pointed at the mirror.
 func (g *gatherer) addSource(i installer, chart helm.Package) {
-	switch {
-	case i.controller != flux:
-	case i.repository.Kind == "OCIRepository":
-		g.addArtifact(i.repository, strings.ReplaceAll(chart.Version, "+", "_"))
-	default:
-		source := sourceOf(i.repository)
+	for _, repository := range i.repositories {
+		if repository.Kind == "OCIRepository" {
+			g.addArtifact(repository, strings.ReplaceAll(chart.Version, "+", "_"))
+			continue
+		}
+		source := sourceOf(repository)
 		source.Charts = append(source.Charts, chart.Chart)
 	}
 }

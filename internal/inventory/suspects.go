@@ -82,7 +82,7 @@ const allowMirror = "global.security.allowInsecureImages"
 // warnOfBitnami warns where a chart that wasn't rendered gets values that Bitnami's charts refuse.
 func (g *gatherer) warnOfBitnami() {
 	isBitnamis := func(image manifests.Occurrence) bool {
-		return image.InValues && strings.Contains(image.Ref.Path, "bitnami")
+		return image.InValues && image.Rule != "image-override" && strings.Contains(image.Ref.Path, "bitnami")
 	}
 	for _, in := range g.inputs {
 		for d, o := range in.objects {

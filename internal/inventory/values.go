@@ -100,6 +100,8 @@ func editsFor(v value, registries []value, images []ref.Ref) []valueEdit {
 	for _, registry := range registries {
 		switch i := find(strings.TrimSuffix(registry.text, "/") + "/" + v.text); {
 		case i < 0:
+		case registry.key() == "hub" && v.key() == "image": // Istio's charts take a name with a slash to be whole.
+			return []valueEdit{{v.path, images[i], wholeName}}
 		case v.isBeside(registry):
 			beside = []valueEdit{{registry.path, images[i], hostPart}, {v.path, images[i], pathPart}}
 		case registry.path[0] == "global" || len(registry.path) == 1:

@@ -1,0 +1,115 @@
+package manifests
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	yamledit "github.com/airlift/airlift/internal/edit/yaml"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/glob"
+)
+
+var (
+	versionValue = regexp.MustCompile(`^v?\d[\w.+-]{0,60}$`)
+	// namedVersion is a version only under a key that surely holds the object's own.
+	namedVersion = regexp.MustCompile(`^(latest|[a-z]+-v?\d+\.\d[\w.+-]{0,60})$`)
+	// releaseVersion has three parts, which the versions of protocols and formats don't.
+	releaseVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+([+_-][\w.+-]{1,60})?$`)
+
+	// mainImageKeys, beside a version, hold the image that it is the version of.
+	mainImageKeys = []string{"image", "image-name", "image-ref", "image-repository", "base-image", "docker-image", "container-image", "custom-image"}
+	// notPrograms are keys whose versions, or those below them, start no pod.
+	notPrograms = []string{
+		"min*-version", "max*-version", "*api-version", "*schema-version", "*protocol-version", "*format-version",
+		"*labels", "*selector", "*annotations", "*metadata", "*config", "*-provider", "*-ref", "info", "values",
+	}
+)
+
+// versionField is a version that an object gives, with its keys below spec.
+type versionField struct{ path, version string }
+
+// versionWithoutImage reports a resource of any kind that gives a program's version, and not its image.
+func (s *scanner) versionWithoutImage(n *yaml.Node) {
+	for _, f := range s.versionsIn(yamledit.Get(n, "spec")) {
+		// An image of this very version, which the object or the user names, is the main one.
+		hasVersion := func(image ref.Ref) bool { return tagHas(image.Tag, strings.ReplaceAll(f.version, "+", "-")) }
+		isNamed := strings.Contains(f.version, ".") && slices.ContainsFunc(s.mainImages, hasVersion)
+		if !s.reread(len(s.mainImages) + len(s.options.Known)) {
+			return
+		}
+		if isNamed || slices.ContainsFunc(s.options.Known, hasVersion) || s.ruleIgnores(f.path, f.version) {
+			continue
+		}
+		why := fmt.Sprintf("gives the version %s and no main image, so its operator picks one that no file names (at spec.%s)", f.version, f.path)
+		s.report(n, why, "Write the image into it", s.ownWords())
+		return
+	}
+}
+
+// versionsIn lists the versions in spec, and one level below it, that have no image beside them. Under
+// spec.version or a key that is named after the kind or group, such as spec.kafka.version or
+// spec.postgresVersion, any version counts. Under another, such as spec.general.version, a release's does.
+func (s *scanner) versionsIn(spec *yaml.Node) (found []versionField) {
+	own := strings.ToLower(s.object.Group + "/" + s.object.Kind)
+	isOwn := func(word string) bool { return len(word) >= 3 && strings.Contains(own, strings.ToLower(word)) }
+	if namesMainImage(spec, isOwn) {
+		return nil
+	}
+	consider := func(parent, key, version string) {
+		stem, isVersionKey := strings.CutSuffix(key, "Version")
+		isTag := parent == "image" && key == "tag"
+		switch {
+		case isTag, key == "version" && (parent == "" || parent == "topology" || isOwn(parent)), isVersionKey && parent == "" && isOwn(stem):
+			if !versionValue.MatchString(version) && !namedVersion.MatchString(version) {
+				return
+			}
+		case key != "version" && !isVersionKey, !releaseVersion.MatchString(version):
+			return
+		case glob.MatchAny(notPrograms, normalKey(key)), glob.MatchAny(notPrograms, normalKey(parent)):
+			return
+		}
+		found = append(found, versionField{strings.TrimPrefix(parent+"."+key, "."), version})
+	}
+	for key, value := range yamledit.Entries(spec) {
+		consider("", key.Value, yamledit.Text(value))
+		// Beside a repository, a version is a chart's, or the walk has joined the two.
+		if namesMainImage(value, isOwn) || !isOwn(key.Value) && yamledit.Text(value, "repository") != "" {
+			continue
+		}
+		for inner, version := range yamledit.Entries(value) {
+			consider(key.Value, inner.Value, yamledit.Text(version))
+		}
+	}
+	return found
+}
+
+func namesMainImage(n *yaml.Node, isOwn func(string) bool) bool {
+	for key, value := range yamledit.Entries(n) {
+		stem, isImage := strings.CutSuffix(key.Value, "Image")
+		if !slices.Contains(mainImageKeys, normalKey(key.Value)) && (!isImage || !isOwn(stem)) {
+			continue
+		}
+		// A mapping may hold only a pull policy.
+		for _, name := range []*yaml.Node{value, yamledit.Get(value, "repository"), yamledit.Get(value, "name"), yamledit.Get(value, "image")} {
+			if yamledit.Text(name) != "" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// tagHas reports whether a version is a whole part of a tag, or its start: 16 is in 16.4 and not in 1.16.
+func tagHas(tag, version string) bool {
+	version = strings.TrimPrefix(version, "v")
+	for _, pattern := range []string{"", "v", "*-", "*-v", "*_"} {
+		if glob.MatchAny([]string{pattern + version, pattern + version + ".*", pattern + version + "-*"}, tag) {
+			return true
+		}
+	}
+	return false
+}
