@@ -140,7 +140,7 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 	}
 	files.Add("", f.content)
 	files.AddStamp(cmp.Or(f.describedBy, f.lock))
-	files.AddRecord(outdir.Record{Inputs: f.inputs, Lock: f.lock})
+	files.AddRecord(f.record())
 	if name := outdir.Within(r.Dir, f.lockFile); name != "" && f.describedBy == nil {
 		files[name] = lockData
 	}
@@ -156,6 +156,14 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 		files[outdir.Instructions] = next.Instructions()
 	}
 	return files, next, nil
+}
+
+func (f *folder) record() outdir.Record {
+	record := outdir.Record{Inputs: f.inputs, Lock: f.lock}
+	if f.served {
+		record.ServedAs = f.lock.Mirror.PullFrom
+	}
+	return record
 }
 
 // checkFolder finds, before any copy, what would stop the folder from being written.
