@@ -82,7 +82,7 @@ func verifyCluster(ctx context.Context, c *call, out *pipeline.Output) error {
 	}
 	c.warn(result.Warnings...)
 	report(c, "cluster", result)
-	printCluster(c.text(), result)
+	printCluster(c.text(), result, out.Lock.Mirror.PullFrom)
 	failures := result.Failures
 	if !c.json {
 		failures = foldPullFailures(result)

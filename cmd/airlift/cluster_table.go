@@ -3,16 +3,24 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/units"
 	"github.com/airlift/airlift/verify"
 )
 
-// namedNodes is how many nodes get a column each, or are listed by name. A cluster can have thousands.
-const namedNodes = 5
+const (
+	// namedNodes is how many nodes get a column each, or are listed by name. A cluster can have thousands.
+	namedNodes = 5
+	// tableWidth is that of a plain terminal, and longestImage leaves room in it for any one cell.
+	tableWidth, longestImage = 80, 56
+)
 
 func countPulls(status verify.Status, nodes ...verify.NodeReport) int {
 	n := 0
@@ -38,6 +46,15 @@ type nodeColumn struct {
 	nodes, cells []string
 }
 
+// title keeps the start of a node's name if it must cut, since the end is usually the domain.
+func (c nodeColumn) title(most int) string {
+	title, name := someOf(c.nodes, 1), c.nodes[0]
+	if excess := len(title) - most; excess > 0 {
+		return name[:max(0, len(name)-excess-1)] + "…" + title[len(name):]
+	}
+	return title
+}
+
 func nodeColumns(nodes []verify.NodeReport) []nodeColumn {
 	var columns []nodeColumn
 	for _, node := range nodes {
@@ -54,24 +71,82 @@ func nodeColumns(nodes []verify.NodeReport) []nodeColumn {
 	return columns
 }
 
-func printCluster(w io.Writer, result *verify.ClusterReport) {
-	columns := nodeColumns(result.Nodes)
+// shortNames returns each pull's image without the mirror's name. A digest is cut short, and left
+// out where the tag tells the images apart.
+func shortNames(pulls []verify.PullReport, root ref.Root) []string {
+	names := make([]string, len(pulls))
+	for i, pull := range pulls {
+		name, digest, _ := strings.Cut(strings.TrimPrefix(pull.Image.String(), string(root)+"/"), "@")
+		sameTag := func(other verify.PullReport) bool {
+			return other.Image != pull.Image && other.Image.WithTag(other.Image.Tag) == pull.Image.WithTag(pull.Image.Tag)
+		}
+		if digest != "" && (pull.Image.Tag == "" || slices.ContainsFunc(pulls, sameTag)) {
+			name += "@" + digest[:len("sha256:")+8]
+		}
+		names[i] = lastRunes(name, longestImage)
+	}
+	return names
+}
+
+// lastRunes cuts the start off a name that is too long, since its end tells more.
+func lastRunes(name string, most int) string {
+	runes := []rune(name)
+	if len(runes) <= most {
+		return name
+	}
+	return "…" + string(runes[len(runes)-most+1:])
+}
+
+func widest(texts ...string) (width int) {
+	for _, text := range texts {
+		width = max(width, utf8.RuneCountInString(text))
+	}
+	return width
+}
+
+func pulledWith(pull verify.PullReport) string {
+	if len(pull.Namespaces) == 0 {
+		return "With no secret:"
+	}
+	return "With the secret in " + someOf(pull.Namespaces, 1) + ":"
+}
+
+// printPulls prints a table of images and nodes. Nodes that don't fit beside the others get another.
+func printPulls(w io.Writer, nodes []verify.NodeReport, root ref.Root) {
+	pulls, columns := nodes[0].Pulls, nodeColumns(nodes)
+	names := shortNames(pulls, root)
+	nameWidth := widest(names...)
+	for len(columns) > 0 {
+		header, rows := fmt.Sprintf("  %*s", nameWidth, ""), map[string][]string{}
+		lines := make([]string, len(pulls))
+		for i, name := range names {
+			lines[i] = fmt.Sprintf("  %-*s", nameWidth, name)
+		}
+		for first := true; len(columns) > 0; first, columns = false, columns[1:] {
+			title := columns[0].title(tableWidth - nameWidth - 4)
+			width := max(widest(title), widest(columns[0].cells...))
+			if !first && widest(header)+2+width > tableWidth {
+				break
+			}
+			header += fmt.Sprintf("  %-*s", width, title)
+			for i, cell := range columns[0].cells {
+				lines[i] += fmt.Sprintf("  %-*s", width, cell)
+			}
+		}
+		for i, pull := range pulls {
+			rows[pulledWith(pull)] = append(rows[pulledWith(pull)], strings.TrimRight(lines[i], " "))
+		}
+		fmt.Fprintf(w, "\nImages in %s\n%s\n", root, strings.TrimRight(header, " "))
+		for _, with := range slices.Sorted(maps.Keys(rows)) {
+			fmt.Fprintf(w, "%s\n%s\n", with, strings.Join(rows[with], "\n"))
+		}
+	}
+}
+
+func printCluster(w io.Writer, result *verify.ClusterReport, root ref.Root) {
+	printPulls(w, result.Nodes, root)
+	fmt.Fprintln(w)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "\nIMAGE\tPULLED WITH")
-	for _, column := range columns {
-		fmt.Fprint(table, "\t", someOf(column.nodes, 1))
-	}
-	for i, pull := range result.Nodes[0].Pulls {
-		with := "no secret"
-		if len(pull.Namespaces) > 0 {
-			with = "secret in " + someOf(pull.Namespaces, 1)
-		}
-		fmt.Fprintf(table, "\n%s\t%s", pull.Image, with)
-		for _, column := range columns {
-			fmt.Fprint(table, "\t", column.cells[i])
-		}
-	}
-	fmt.Fprint(table, "\n\n")
 	if len(result.Secrets) > 0 {
 		fmt.Fprintln(table, "SECRET\tAT THE MIRROR")
 		for _, secret := range result.Secrets {
@@ -81,11 +156,7 @@ func printCluster(w io.Writer, result *verify.ClusterReport) {
 	}
 	_ = table.Flush()
 
-	nodes := fmt.Sprint(len(result.Nodes), " nodes")
-	if len(result.Nodes) == 1 {
-		nodes = "1 node"
-	}
-	fmt.Fprintf(w, "Pulls on %s: %d passed, %d failed, %d skipped.\n", nodes,
+	fmt.Fprintf(w, "Pulls on %s: %d passed, %d failed, %d skipped.\n", units.Count(len(result.Nodes), "node"),
 		countPulls(verify.Passed, result.Nodes...), countPulls(verify.Failed, result.Nodes...), countPulls(verify.Skipped, result.Nodes...))
 }
 

@@ -34,14 +34,17 @@ func TestLargeClusterIsPrintedInFewLines(t *testing.T) {
 		result.Nodes = append(result.Nodes, node)
 	}
 	var got strings.Builder
-	printCluster(&got, result)
+	printCluster(&got, result, "repo:1")
 	for _, failure := range foldPullFailures(result) {
 		fmt.Fprintln(&got, failure)
 	}
 	const want = `
-IMAGE           PULLED WITH     n0 and 98 more  n7            n100 and 99 more
-repo:1/pause:1  no secret       ok              ✗ unknown-ca  ok
-repo:1/shop:1   secret in shop  ok              ✗ unknown-ca  ✗ wrong-platform
+Images in repo:1
+           n0 and 98 more  n7            n100 and 99 more
+With no secret:
+  pause:1  ok              ✗ unknown-ca  ok
+With the secret in shop:
+  shop:1   ok              ✗ unknown-ca  ✗ wrong-platform
 
 SECRET     AT THE MIRROR
 shop/pull  ok
@@ -52,6 +55,34 @@ repo:1/shop:1: on n100, n101, n102, n103, n104 and 95 more: wrong-platform
 `
 	if got.String() != want {
 		t.Errorf("got %s", &got)
+	}
+}
+
+func TestClusterTableFits80Columns(t *testing.T) {
+	const root = "registry.corp.example:5000/platform/k8s"
+	result := &verify.ClusterReport{}
+	for i := range 5 {
+		node := verify.NodeReport{Name: fmt.Sprintf("ip-10-0-%d-123.eu-central-1.compute.internal", i)}
+		for j, name := range []string{"calico/node:v3", "web:1", "web:1", "untagged", strings.Repeat("long/", 20) + "name:1"} {
+			image := ref.MustParse(root + "/" + name + "@sha256:" + strings.Repeat(fmt.Sprint(j), 64))
+			node.Pulls = append(node.Pulls, verify.PullReport{Image: image, Status: verify.Failed, Cause: problem.WrongPlatform})
+		}
+		result.Nodes = append(result.Nodes, node)
+	}
+	var got strings.Builder
+	printCluster(&got, result, root)
+	for line := range strings.SplitSeq(got.String(), "\n") {
+		if widest(line) > 80 {
+			t.Errorf("too long: %s", line)
+		}
+	}
+	for _, want := range []string{"  calico/node:v3 ", "web:1@sha256:11111111 ", "web:1@sha256:22222222 ", "untagged@sha256:3", "/name:1 ", "ip-10-0-4-"} {
+		if !strings.Contains(got.String(), want) {
+			t.Errorf("want %q in\n%s", want, &got)
+		}
+	}
+	if cells := strings.Count(got.String(), "✗ wrong-platform"); cells != 25 {
+		t.Errorf("%d results are shown", cells)
 	}
 }
 

@@ -32,7 +32,12 @@ var neverEmpty = []string{"out", "lock", "sign-key", "verify-key"}
 
 // dirFlag is for the commands that work from an output folder. They also take the "lock" setting.
 func dirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "dir", Usage: "the output folder `DIR` (default: airlift-out)", Action: notEmpty("dir")}
+	return &cli.StringFlag{
+		Name:   "dir",
+		Usage:  "the output folder `DIR` (default: airlift-out, or the folder that you are in)",
+		Value:  outdir.Nearest(),
+		Action: notEmpty("dir"),
+	}
 }
 
 // notEmpty refuses a path that is most likely a shell variable that isn't set.

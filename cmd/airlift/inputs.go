@@ -62,7 +62,6 @@ func (c *call) events() pipeline.Events {
 			count()
 			if image.Copied && !c.cli.Bool("check") {
 				c.changed = true
-				c.note("%s %s  %s", c.stderr.paint(green, "✓"), image.Source, units.Size(image.Bytes))
 			}
 		},
 	}

@@ -94,3 +94,23 @@ func TestNextHasOnlyWhatTheRunMadeNecessary(t *testing.T) {
 	w.run(0, again+"--share-push-login --out project")
 	w.file("project/INSTALL.md", `\AOurs.\z`)
 }
+
+func TestEachImageIsListedOnceAndOnlyIfSomethingHappenedToIt(t *testing.T) {
+	w := newWorld(t)
+	for _, line := range []string{"sync app.yaml" + toMirror, "save app.yaml --bundle b.tar" + viaUpstream} {
+		if first := w.run(0, line); strings.Count(first.stdout+first.stderr, "shop/web") != 1 {
+			t.Errorf("%s%s", first.stderr, first.stdout)
+		}
+	}
+	w.run(0, "sync app.yaml"+toMirror).out(`\A0 copied, 2 up to date\nairlift-out/ is up to date.\n\z`).err(`\AChecking 2 images\n\z`)
+	w.run(0, "sync --out other --image redis:7"+toMirror)
+	w.run(0, "sync --out other app.yaml"+toMirror).out(`^new +quay.io/shop/web:1  \(already in the mirror\)\n0 copied`)
+}
+
+func TestCommandsInsideTheOutputFolderFindIt(t *testing.T) {
+	w := newInstalledWorld(t, "")
+	w.script(0, `cd airlift-out; airlift verify; airlift inspect; airlift secrets
+		airlift sync --add ../metrics.yaml --source-mirror quay.io=$UPSTREAM --source-mirror docker.io=$UPSTREAM`).out("9 of 9")
+	w.holdsBoth()
+	w.lacks("airlift-out/airlift-out")
+}

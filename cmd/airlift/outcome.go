@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/units"
 )
 
@@ -73,27 +74,37 @@ func (c *call) printOutcome(outcome *pipeline.Outcome) {
 	if outcome == nil {
 		return
 	}
-	report(c, "images", outcome.Images)
 	report(c, "totals", tallyOf(outcome))
-	check := c.cli.Bool("check")
-	for _, image := range outcome.Images {
-		line := fmt.Sprintf("%-9s  %s", image.Status, image.Source)
-		switch {
-		case image.Copied && check:
-			line += "  would copy " + units.Size(image.Bytes)
-		case image.Copied && image.Status == pipeline.StatusUnchanged:
-			line += "  (copied)"
-		}
-		if image.Status == pipeline.StatusMoved {
-			line += "\n           from " + image.PreviousDigest + "\n           to   " + image.Digest
-		}
-		c.say("%s", line)
-	}
+	c.printImages(outcome)
 	if len(outcome.Costs) > 0 {
 		report(c, "platforms", outcome.Costs)
 	}
 	c.printHosts(outcome)
-	c.say("%s", headline(outcome, check))
+	c.say("%s", headline(outcome, c.cli.Bool("check")))
+}
+
+// printImages lists each image that something happened to. The JSON report has them all.
+func (c *call) printImages(outcome *pipeline.Outcome) {
+	report(c, "images", outcome.Images)
+	for _, image := range outcome.Images {
+		if image.Status == pipeline.StatusUnchanged && !image.Copied {
+			continue
+		}
+		line := fmt.Sprintf("%-9s  %s", image.Status, image.Source)
+		isWanted := image.Status == pipeline.StatusNew || image.Status == pipeline.StatusMoved
+		switch {
+		case image.Copied && c.cli.Bool("check"):
+			line += "  would copy " + units.Size(image.Bytes)
+		case image.Copied && image.Status == pipeline.StatusUnchanged:
+			line += "  (copied)"
+		case isWanted && !image.Copied && !outcome.LockOnly && image.Target != ref.Ref{}:
+			line += "  (already in the mirror)"
+		}
+		if image.Status == pipeline.StatusMoved {
+			line += "\n  from " + image.PreviousDigest + "\n  to   " + image.Digest
+		}
+		c.say("%s", line)
+	}
 }
 
 func (c *call) printFolder(outcome *pipeline.Outcome) {
@@ -106,5 +117,10 @@ func (c *call) printFolder(outcome *pipeline.Outcome) {
 		Lock  string   `json:"lock"`
 		Files []string `json:"files"`
 	}{c.dir(), outcome.LockFile, append([]string{}, files...)})
-	c.say("Wrote %s%c for %s.", filepath.Clean(c.dir()), filepath.Separator, outcome.Output.Lock.Mirror.PullFrom)
+	dir := filepath.Clean(c.dir()) + string(filepath.Separator)
+	if changes := outcome.Next.Changes; len(changes.Paths) == 0 && !changes.Images {
+		c.say("%s is up to date.", dir)
+		return
+	}
+	c.say("Wrote %s for %s.", dir, outcome.Output.Lock.Mirror.PullFrom)
 }

@@ -12,7 +12,12 @@ import (
 )
 
 // dir is the output folder, whether the command makes it or works from it.
-func (c *call) dir() string { return cmp.Or(c.cli.String("dir"), c.config.Out, outdir.Default) }
+func (c *call) dir() string {
+	if c.cli.IsSet("dir") {
+		return c.cli.String("dir")
+	}
+	return cmp.Or(c.config.Out, c.cli.String("dir"), outdir.Default)
+}
 
 func (c *call) lockFile() string { return cmp.Or(c.config.Lock, filepath.Join(c.dir(), outdir.Lock)) }
 
@@ -31,6 +36,7 @@ func (c *call) prepareToAdd() {
 		c.config.Add = true
 	}
 	if c.config.Add {
+		c.config.Out = cmp.Or(c.config.Out, outdir.Nearest())
 		c.config = pipeline.InheritMirror(c.config, c.dir(), c.lockFile())
 	}
 }

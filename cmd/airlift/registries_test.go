@@ -105,7 +105,7 @@ func TestPlatformsSayWhatTheyCost(t *testing.T) {
 		t.Errorf("got %v", report["platforms"])
 	}
 	w.run(0, "save --bundle b.tar"+pause+viaUpstream).err(costs, advice)
-	w.run(0, "sync"+pause+toMirror).err(costs + `(?s:.*)` + advice + `(?s:.*)pause:3`)
+	w.run(0, "sync"+pause+toMirror).err(costs + `(?s:.*)` + advice).out("^new .*pause:3")
 	w.run(0, "sync"+pause+toMirror).err("!to read")
 
 	w.images.Put("even:1", tr.Index(tr.Single("linux/amd64", tr.Layer("amd64", 3_000)), tr.Single("linux/arm64", tr.Layer("arm64", 2_000))))

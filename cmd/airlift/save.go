@@ -57,7 +57,7 @@ func runSave(ctx context.Context, c *call) error {
 	outcome, saved, err := run.Save(ctx, inv)
 	c.stderr.endProgress()
 	if outcome != nil {
-		report(c, "images", outcome.Images)
+		c.printImages(outcome)
 	}
 	if err != nil {
 		return c.summarize(outcome, err)

@@ -39,6 +39,15 @@ func owned(dir string) []string {
 	return names
 }
 
+// Nearest returns the output folder to read when none is named: the default one, or if there is none
+// and the working directory is itself an output folder, that.
+func Nearest() string {
+	if _, err := os.Lstat(Default); err != nil && len(owned(".")) > 0 {
+		return "."
+	}
+	return Default
+}
+
 // Writable fails unless files can be made in dir, or where it doesn't exist yet, above it.
 func Writable(dir string) error {
 	info, err := os.Stat(dir)

@@ -83,8 +83,8 @@ func inputNamed(inputs []outdir.Input, name string) (outdir.Input, bool) {
 	return inputs[at], true
 }
 
-// possibleTwins warns of a kept input that may be an earlier self of a new one. The second input of a
-// name gets its folder's name in front, and loses that when it is given alone.
+// possibleTwins warns of a kept input that may be an earlier self of a new one. Inputs that share a
+// name get their folders' names in front, and lose them when they are given alone.
 func (r *Run) possibleTwins(before holdings, f *folder) (warnings []problem.Warning) {
 	for _, added := range f.inputs {
 		if self, known := inputNamed(before.inputs, added.Name); known && !isNamesake(self, added) {
