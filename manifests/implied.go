@@ -166,7 +166,7 @@ func (s *scanner) crossplanePackage(n *yaml.Node) {
 
 func (s *scanner) chartInstaller(n *yaml.Node) {
 	charts := []string{yamledit.Text(n, "spec", "chart", "spec", "chart"), yamledit.Text(n, "spec", "chartRef", "name")}
-	for _, source := range append(slices.Clone(yamledit.Items(n, "spec", "sources")), yamledit.Get(n, "spec", "source"), yamledit.Get(n, "spec")) {
+	for _, source := range append(argoSources(n), yamledit.Get(n, "spec")) {
 		charts = append(charts, yamledit.Text(source, "chart"))
 	}
 	s.report(n, "has a controller install a chart, whose images are not in this file", "Pass --follow-charts", namedAfter(charts...))

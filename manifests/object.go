@@ -87,7 +87,7 @@ func (s *scanner) note(n *yaml.Node, t objectType) {
 		s.warn(o.String()+" brings its own credentials, and they are copied with the manifest",
 			"Keep the output folder and any bundle as private as this input.")
 		s.encoded(yamledit.Get(n, "data"))
-	case t.in(installers) && !namesChart(n, t):
+	case t.in(installers) && (!namesChart(n, t) || anySourceHas(n, "path")):
 		s.warn(o.String()+" has a controller install more, and the images of that are not in this file",
 			"Add what it installs to the inputs, or name those images with --image, and point it at the mirror.")
 	}
@@ -146,8 +146,16 @@ func namesChart(n *yaml.Node, t objectType) bool {
 	if t.kind != "Application" {
 		return t.kind == "HelmRelease" || t.kind == "HelmChart"
 	}
-	sources := append(slices.Clone(yamledit.Items(n, "spec", "sources")), yamledit.Get(n, "spec", "source"))
-	return slices.ContainsFunc(sources, func(source *yaml.Node) bool { return yamledit.Text(source, "chart") != "" })
+	return anySourceHas(n, "chart")
+}
+
+// anySourceHas reports whether one of an Application's sources has a key.
+func anySourceHas(n *yaml.Node, key string) bool {
+	return slices.ContainsFunc(argoSources(n), func(source *yaml.Node) bool { return yamledit.Text(source, key) != "" })
+}
+
+func argoSources(n *yaml.Node) []*yaml.Node {
+	return append(slices.Clone(yamledit.Items(n, "spec", "sources")), yamledit.Get(n, "spec", "source"))
 }
 
 // inValues reports whether the walk is within the values that an installer gives to a chart.

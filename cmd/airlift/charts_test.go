@@ -142,6 +142,14 @@ func TestChartsStayAndLeaveWithTheirInput(t *testing.T) {
 	w.run(0, "images airlift-out").out("!quay.io")
 }
 
+func TestHelmReleasesInstallsChartsAndNothingElse(t *testing.T) {
+	w := newChartWorld(t)
+	w.run(0, "rewrite app.yaml --to repo:10000 --helm-releases --out plain").err("found no chart")
+	w.write("lone/Chart.yaml", "apiVersion: v2\nname: lone\nversion: 1.0.0\n")
+	w.write("lone/templates/pod.yaml", "apiVersion: v1\nkind: Pod\nspec: {hostNetwork: true, containers: [{image: redis}]}\n")
+	w.run(0, "rewrite lone --to repo:10000 --helm-releases").out("helm upgrade", "!static").err("!found no chart")
+}
+
 func TestPostRenderers(t *testing.T) {
 	w := newChartWorld(t)
 	w.run(0, "sync shop --pin"+toMirror)

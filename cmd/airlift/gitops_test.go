@@ -270,6 +270,13 @@ func TestValuesInAConfigMapAreLeftToTheRender(t *testing.T) {
 		out(regexp.QuoteMeta(values), "cache: repo:10000/shop/cache:2")
 }
 
+func TestASourceInGitBesideAFollowedChartIsNotPassedOver(t *testing.T) {
+	w := newChartWorld(t)
+	w.publishChart("1.0.0")
+	w.write("shop.yaml", w.expand(argoObject)+"    - {repoURL: 'https://git.example/shop', path: deploy}\n")
+	w.run(0, "images shop.yaml --follow-charts").err("Application/shop has a controller install more")
+}
+
 func TestAnImageBelowAHubIsGivenWhole(t *testing.T) {
 	w := newChartWorld(t)
 	w.write("shop/values.yaml", shopValues+"global: {hub: quay.io/mesh, tag: v1, proxy: {image: proxy}}\n")

@@ -153,6 +153,7 @@ func (inv *Inventory) PublishCharts(helmReleases bool) error {
 	for _, in := range inv.inputs {
 		if in.Release != nil {
 			in.Release.ByHelm = helmReleases
+			in.Static = in.Static && !helmReleases
 		}
 		for _, archive := range in.published() {
 			if err := inv.publish(archive); err != nil {
@@ -205,6 +206,11 @@ func (r renderer) renderRelease(in *input, out *Output) {
 	for _, use := range slices.Concat(in.uses(in.Namespace), in.Later) {
 		r.use(use.Ref, lock.Use{Namespace: use.Namespace, Secret: use.InPod && r.SecretName != ""})
 	}
+}
+
+// HasReleases reports whether any input is a chart that helm can install from the folder.
+func (inv *Inventory) HasReleases() bool {
+	return slices.ContainsFunc(inv.inputs, func(in *input) bool { return in.Release != nil })
 }
 
 // HookWarnings names the images that Helm 3 would not take from the mirror.

@@ -144,6 +144,16 @@ func (r *Run) addChartFiles(f *folder, files map[string][]byte) error {
 	return nil
 }
 
+func (r *Run) warnOfReleases(inv *inventory.Inventory) {
+	r.Warn(inv.HookWarnings()...)
+	if r.Config.HelmReleases && !r.Config.Add && !inv.HasReleases() {
+		r.Warn(problem.Warning{
+			Why: "--helm-releases found no chart among the inputs, so the commands have no helm",
+			Fix: "Name the chart itself, not its manifests. If an older airlift saved the bundle, save it again.",
+		})
+	}
+}
+
 // sayWhereValuesGo tells the user of each copy of their values, which may hold passwords.
 func (r *Run) sayWhereValuesGo(inv *inventory.Inventory, place string) {
 	if names := inv.ValuesFiles(); len(names) > 0 {

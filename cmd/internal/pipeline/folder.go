@@ -169,7 +169,7 @@ func (f *folder) record() outdir.Record {
 // checkFolder finds, before any copy, what would stop the folder from being written.
 func (r *Run) checkFolder(inv *inventory.Inventory, before holdings, f *folder) error {
 	r.sayWhereValuesGo(inv, r.Dir)
-	r.Warn(inv.HookWarnings()...)
+	r.warnOfReleases(inv)
 	files, _, err := r.assemble(f)
 	if err != nil {
 		return err
