@@ -67,7 +67,7 @@ func TestOneSignedBundle(t *testing.T) {
 		desk.write("signers.yaml", "signers: [{images: shop, key: cosign.pub, ignoreTlog: true}]\n")
 		desk.run("%s --config signers.yaml --image %s --bundle update.tar --since site.tar.lock", save, appImage).
 			says("needs the bundle site.tar")
-		desk.run("test $(stat -c %%s update.tar) -lt 100000; airlift save --image %s --bundle app.tar", appImage)
+		desk.run("airlift save --image %s --bundle app.tar", appImage)
 		s.stopUpstream()
 		desk.send("site.tar", node)
 		desk.send("KEY.pub", node)
@@ -106,5 +106,11 @@ func TestOneSignedBundle(t *testing.T) {
 		desk.send("app.tar", node)
 		node.run("airlift inspect app.tar").says("1 signature")
 		node.run("ctr -n imported images import app.tar; ctr -n imported images list -q").says(appImage).omits(".sig")
+	})
+
+	s.step("the update holds no program again, and is under a thousandth of the bundle", func(*testing.T) {
+		desk.run("ls -l *.tar; tar -tvf update.tar").log()
+		desk.run("tar -tf update.tar").omits("files/")
+		desk.run("stat -c '%%s %%n' site.tar update.tar; (($(wc -c < update.tar) * 1000 < $(wc -c < site.tar)))")
 	})
 }
