@@ -77,7 +77,8 @@ func (r *Reader) downloadChart(ctx context.Context, address string) (helm.Packag
 func openChart(data []byte, origin, source string) (helm.Package, error) {
 	p, err := helm.Open(data, source)
 	if err != nil {
-		return p, problem.BadInput("helm can't render this chart: %v", err).At(origin).Next("Download it again, or pack it with `helm package`.")
+		return p, problem.BadInput("helm can't render this chart: %v", err).At(origin).
+			Next("Download it again, or pack it with `helm package`.")
 	}
 	return p, nil
 }
@@ -99,7 +100,9 @@ func (r *Reader) readChart(ctx context.Context, path string, release *helm.Relea
 	folder := realPath(path)
 	strays := r.straysIn(folder)
 	release.Package, release.PackError = helm.Pack(ctx, folder, func(name string) bool {
-		return slices.ContainsFunc(strays, func(stray string) bool { return name == stray || strings.HasPrefix(name, stray+"/") })
+		return slices.ContainsFunc(strays, func(stray string) bool {
+			return name == stray || strings.HasPrefix(name, stray+"/")
+		})
 	})
 	if release.PackError != nil { // Rendering it gives the better message, and may even work.
 		release.Folder = folder
@@ -156,7 +159,8 @@ func (r *Reader) prepare(ctx context.Context, chart Chart, release *helm.Release
 	if err := r.count(release.Package.Data, origin); err != nil {
 		return File{}, err
 	}
-	file := File{Name: release.Name + ".yaml", Origin: origin + renderedNote, Namespace: chart.Namespace, FromChart: true, Release: release}
+	file := File{Name: release.Name + ".yaml", Origin: origin + renderedNote, Namespace: chart.Namespace,
+		FromChart: true, Release: release}
 	if r.DeferCharts {
 		return file, nil
 	}
@@ -194,7 +198,8 @@ func (r *Reader) Template(ctx context.Context, file File, site helm.Site) (File,
 	output, err := file.Release.Template(ctx, site)
 	if err != nil {
 		return File{}, helmFailure(ctx, err, origin, "render",
-			"Correct the chart or its values until `helm template` renders it. If it needs an API, add that CRD to the inputs, or pass --api-versions.")
+			"Correct the chart or its values until `helm template` renders it. If it needs an API, "+
+				"add that CRD to the inputs, or pass --api-versions.")
 	}
 	file.Data, err = r.asText(output, origin)
 	return file, err

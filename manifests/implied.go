@@ -58,10 +58,13 @@ func (s *scanner) mainImage(n *yaml.Node, o operand) {
 	image, derived := derive(n, o)
 	rule := cmp.Or(o.rule, derivedRule)
 	if !derived {
-		named := slices.DeleteFunc(slices.Clone(s.options.Known), func(known ref.Ref) bool { return known.Repository() != o.repository })
+		named := slices.DeleteFunc(slices.Clone(s.options.Known), func(known ref.Ref) bool {
+			return known.Repository() != o.repository
+		})
 		if len(named) != 1 || o.field == "" {
 			settling := append(s.ownWords(), o.repository)
-			s.report(n, "names no main image, so its operator picks one that no file names", "Write the image into "+cmp.Or(o.field, "it"), settling)
+			s.report(n, "names no main image, so its operator picks one that no file names",
+				"Write the image into "+cmp.Or(o.field, "it"), settling)
 			return
 		}
 		image, rule = named[0], namedByUser
@@ -90,7 +93,8 @@ func (s *scanner) hasMainImage(n *yaml.Node, o operand) bool {
 		return glob.Match(o.container, yamledit.Text(container, "name")) && yamledit.Text(container, "image") != ""
 	}
 	for _, owner := range templateOwners(n) {
-		containers := slices.Concat(yamledit.Items(owner, "podTemplate", "spec", "containers"), yamledit.Items(owner, "containers"))
+		containers := slices.Concat(yamledit.Items(owner, "podTemplate", "spec", "containers"),
+			yamledit.Items(owner, "containers"))
 		if o.container == "" || !slices.ContainsFunc(containers, isMain) {
 			return false
 		}
@@ -147,7 +151,8 @@ func (s *scanner) starts(n *yaml.Node, t objectType) bool {
 	}
 	if !glob.MatchAny(podlessGateways, yamledit.Text(n, "spec", "controllerName")) {
 		images := slices.Concat(starters[i].images, namedAfter(yamledit.Text(n, "spec", "name"), s.object.Name))
-		s.report(n, "has a controller start pods whose images no file names", "Look those up in the controller's manual", images)
+		s.report(n, "has a controller start pods whose images no file names",
+			"Look those up in the controller's manual", images)
 	}
 	return true
 }
@@ -169,7 +174,8 @@ func (s *scanner) chartInstaller(n *yaml.Node) {
 	for _, source := range append(argoSources(n), yamledit.Get(n, "spec")) {
 		charts = append(charts, yamledit.Text(source, "chart"))
 	}
-	s.report(n, "has a controller install a chart, whose images are not in this file", "Pass --follow-charts", namedAfter(charts...))
+	s.report(n, "has a controller install a chart, whose images are not in this file", "Pass --follow-charts",
+		namedAfter(charts...))
 }
 
 // ownWords matches the repositories that are named after the object's kind or group.
@@ -203,10 +209,12 @@ func (s *scanner) report(n *yaml.Node, why, fix string, settling []string) {
 		return slices.ContainsFunc(s.rules, func(r rule) bool { return r.user && r.kinds != nil && r.name == o.Rule })
 	}
 	name := s.object.String()
-	if !s.reread(len(s.options.Known)) || slices.ContainsFunc(s.options.Known, settles) || slices.ContainsFunc(s.object.Images, byRule) {
+	if !s.reread(len(s.options.Known)) || slices.ContainsFunc(s.options.Known, settles) ||
+		slices.ContainsFunc(s.object.Images, byRule) {
 		return
 	}
-	if glob.MatchAny(s.options.Exclude, name) || s.ruleIgnores("version", yamledit.Text(n, "spec", "version")) || !s.spend(budget.Suspects, 1) {
+	if glob.MatchAny(s.options.Exclude, name) || s.ruleIgnores("version", yamledit.Text(n, "spec", "version")) ||
+		!s.spend(budget.Suspects, 1) {
 		return
 	}
 	s.suspects = append(s.suspects, Suspect{Line: s.object.Line, Object: name, Rule: impliedRule, Text: name, Why: why,

@@ -21,7 +21,8 @@ var (
 	releaseVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+([+_-][\w.+-]{1,60})?$`)
 
 	// mainImageKeys, beside a version, hold the image that it is the version of.
-	mainImageKeys = []string{"image", "image-name", "image-ref", "image-repository", "base-image", "docker-image", "container-image", "custom-image"}
+	mainImageKeys = []string{"image", "image-name", "image-ref", "image-repository", "base-image", "docker-image",
+		"container-image", "custom-image"}
 	// notPrograms are keys whose versions, or those below them, start no pod.
 	notPrograms = []string{
 		"min*-version", "max*-version", "*api-version", "*schema-version", "*protocol-version", "*format-version",
@@ -44,7 +45,8 @@ func (s *scanner) versionWithoutImage(n *yaml.Node) {
 		if isNamed || slices.ContainsFunc(s.options.Known, hasVersion) || s.ruleIgnores(f.path, f.version) {
 			continue
 		}
-		why := fmt.Sprintf("gives the version %s and no main image, so its operator picks one that no file names (at spec.%s)", f.version, f.path)
+		why := fmt.Sprintf("gives the version %s and no main image, "+
+			"so its operator picks one that no file names (at spec.%s)", f.version, f.path)
 		s.report(n, why, "Write the image into it", s.ownWords())
 		return
 	}
@@ -61,9 +63,10 @@ func (s *scanner) versionsIn(spec *yaml.Node) (found []versionField) {
 	}
 	consider := func(parent, key, version string) {
 		stem, isVersionKey := strings.CutSuffix(key, "Version")
-		isTag := parent == "image" && key == "tag"
 		switch {
-		case isTag, key == "version" && (parent == "" || parent == "topology" || isOwn(parent)), isVersionKey && parent == "" && isOwn(stem):
+		case key == "version" && (parent == "" || parent == "topology" || isOwn(parent)),
+			isVersionKey && parent == "" && isOwn(stem),
+			key == "tag" && parent == "image":
 			if !versionValue.MatchString(version) && !namedVersion.MatchString(version) {
 				return
 			}
@@ -94,8 +97,8 @@ func namesMainImage(n *yaml.Node, isOwn func(string) bool) bool {
 			continue
 		}
 		// A mapping may hold only a pull policy.
-		for _, name := range []*yaml.Node{value, yamledit.Get(value, "repository"), yamledit.Get(value, "name"), yamledit.Get(value, "image")} {
-			if yamledit.Text(name) != "" {
+		for _, below := range [][]string{nil, {"repository"}, {"name"}, {"image"}} {
+			if yamledit.Text(value, below...) != "" {
 				return true
 			}
 		}

@@ -26,7 +26,8 @@ const (
 
 // Ref returns the name that a chart goes by among a lock's images. A tag can't hold a +, for which helm writes _.
 func Ref(chart lock.Chart) (ref.Ref, error) {
-	return ref.Parse(fmt.Sprintf("%s/%s:%s", ref.ChartHost, strings.ToLower(chart.Name), strings.ReplaceAll(chart.Version, "+", "_")))
+	tag := strings.ReplaceAll(chart.Version, "+", "_")
+	return ref.Parse(fmt.Sprintf("%s/%s:%s", ref.ChartHost, strings.ToLower(chart.Name), tag))
 }
 
 // Artifact is a chart as a registry holds it. It is made from the archive alone, so it never changes.

@@ -70,7 +70,8 @@ func Open(data []byte, source string) (Package, error) {
 			return p, fmt.Errorf("this is not a packed chart: %w", err)
 		}
 	}
-	p.Chart = lock.Chart{Name: yamledit.Text(p.metadata(), "name"), Version: yamledit.Text(p.metadata(), "version"), Source: source, Digest: oci.Digest(data)}
+	p.Chart = lock.Chart{Name: yamledit.Text(p.metadata(), "name"), Version: yamledit.Text(p.metadata(), "version"),
+		Source: source, Digest: oci.Digest(data)}
 	if p.Name == "" || p.Version == "" {
 		return p, errors.New("this archive has no " + ChartFile + " with a name and a version")
 	}
@@ -115,7 +116,8 @@ func (p Package) repacked() (Package, error) {
 	zipper, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression) // The level is valid.
 	archive := tar.NewWriter(zipper)
 	for _, name := range slices.Sorted(maps.Keys(p.files)) {
-		if err := archive.WriteHeader(&tar.Header{Name: p.Name + "/" + name, Mode: 0o644, Size: int64(len(p.files[name]))}); err != nil {
+		header := &tar.Header{Name: p.Name + "/" + name, Mode: 0o644, Size: int64(len(p.files[name]))}
+		if err := archive.WriteHeader(header); err != nil {
 			return p, err
 		}
 		if _, err := archive.Write(p.files[name]); err != nil {

@@ -38,7 +38,9 @@ func (g *gatherer) renderCharts(ctx context.Context, files []manifests.File) err
 				continue
 			}
 			// Some charts leave a CRD out if the cluster has it, so none is told of those that it made.
-			others := slices.DeleteFunc(slices.Concat(defined...), func(api string) bool { return slices.Contains(defined[i], api) })
+			others := slices.DeleteFunc(slices.Concat(defined...), func(api string) bool {
+				return slices.Contains(defined[i], api)
+			})
 			site := g.site
 			site.APIVersions = slices.Concat(site.APIVersions, others)
 			site = withAPIs(site, file.Release.Package.CRDs()...)
@@ -110,7 +112,9 @@ func (g *gatherer) scanRendering(origin string, data []byte) (*rendering, error)
 	findings, err := manifests.Scan(manifests.File{Origin: origin, Data: data}, options)
 	r := &rendering{input{Origin: origin, Documents: findings.Documents, data: data}, findings.Suspects}
 	for _, o := range r.objects {
-		o.Images = slices.DeleteFunc(o.Images, func(image manifests.Occurrence) bool { return g.options.Excludes(image.Ref.String()) })
+		o.Images = slices.DeleteFunc(o.Images, func(image manifests.Occurrence) bool {
+			return g.options.Excludes(image.Ref.String())
+		})
 	}
 	return r, err
 }
@@ -158,7 +162,8 @@ func (g *gatherer) renderUpgrade(ctx context.Context, origin string, release hel
 	site.Upgrade = true
 	upgraded, err := g.renderAgain(ctx, release, site)
 	if err != nil {
-		g.warn(origin, fmt.Sprintf("helm can't render this chart as an upgrade, so an image that only an upgrade pulls would be missed: %v", err),
+		g.warn(origin, fmt.Sprintf("helm can't render this chart as an upgrade, "+
+			"so an image that only an upgrade pulls would be missed: %v", err),
 			"Give it the values that an upgrade needs, or name such images with --image.")
 		return nil
 	}
@@ -176,7 +181,9 @@ func (in *input) definesOnly() bool {
 }
 
 // warnOfDefaultVersion renders for another version of Kubernetes, to see which images depend on it.
-func (g *gatherer) warnOfDefaultVersion(ctx context.Context, origin string, release helm.Release, site helm.Site, images []ref.Ref) {
+func (g *gatherer) warnOfDefaultVersion(
+	ctx context.Context, origin string, release helm.Release, site helm.Site, images []ref.Ref,
+) {
 	if site.KubernetesVersion != "" || release.Folder == "" && !release.Package.MayMention("KubeVersion") {
 		return
 	}
@@ -217,7 +224,8 @@ func (g *gatherer) warnOfRandomValues(in, again *input) {
 		}
 	}
 	if random != nil {
-		g.warn(in.Origin, "this chart makes random values, so applying the manifest of a later run would change any password or certificate in "+strings.Join(random, ", "),
+		g.warn(in.Origin, "this chart makes random values, so applying the manifest of a later run would change any "+
+			"password or certificate in "+strings.Join(random, ", "),
 			"Set them in its values, or install it with helm, by --helm-releases.")
 	}
 }
@@ -248,7 +256,10 @@ type chartUse struct {
 func (in *input) uses(namespace string) (uses []chartUse) {
 	for _, o := range in.objects {
 		for _, image := range o.Images {
-			uses = append(uses, chartUse{image.Ref, secretNamespace(o, image, namespace), image.Pod != 0, o.String(), o.HelmHook})
+			uses = append(uses, chartUse{
+				Ref: image.Ref, Namespace: secretNamespace(o, image, namespace),
+				InPod: image.Pod != 0, Object: o.String(), hook: o.HelmHook,
+			})
 		}
 	}
 	return uses

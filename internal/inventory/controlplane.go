@@ -24,7 +24,8 @@ const (
 var (
 	clusterConfiguration = []string{"spec", "kubeadmConfigSpec", "clusterConfiguration"}
 	// imageSettings are the fields of that config which choose images.
-	imageSettings = []string{"imageRepository", "dns.imageRepository", "dns.imageTag", "etcd.local.imageRepository", "etcd.local.imageTag"}
+	imageSettings = []string{"imageRepository", "dns.imageRepository", "dns.imageTag", "etcd.local.imageRepository",
+		"etcd.local.imageTag"}
 )
 
 // controlPlane is such an object. Its JSON is stored in bundles.
@@ -52,13 +53,16 @@ func (g *gatherer) addControlPlane(ctx context.Context, in *input, d *manifests.
 	if err != nil {
 		g.Suspects = append(g.Suspects, Suspect{
 			Site: location, Text: o.String(), Why: "has kubeadm pull images that airlift can't list: " + problem.From(err).Why,
-			Fix: fmt.Sprintf("Add what `kubeadm config images list` prints to the inputs, set its imageRepository, and pass --exclude %s.", o),
+			Fix: fmt.Sprintf("Add what `kubeadm config images list` prints to the inputs, set its imageRepository, "+
+				"and pass --exclude %s.", o),
 		})
 		return
 	}
 	// Its other warnings are about the config that was made for it.
-	if yamledit.Text(yamledit.First(plan.Config), "dns", "imageTag") != yamledit.Text(yamledit.First(config.Data), "dns", "imageTag") {
-		g.warn(at(in.Origin, o.Line), "airlift doesn't know kubeadm "+plan.Versions[0]+", so it pins the CoreDNS and etcd tags of the nearest release in "+o.String(),
+	dnsTag := func(config []byte) string { return yamledit.Text(yamledit.First(config), "dns", "imageTag") }
+	if dnsTag(plan.Config) != dnsTag(config.Data) {
+		g.warn(at(in.Origin, o.Line), "airlift doesn't know kubeadm "+plan.Versions[0]+
+			", so it pins the CoreDNS and etcd tags of the nearest release in "+o.String(),
 			"Compare the images with what `kubeadm config images list` prints, and remove those tags before an upgrade.")
 	}
 	for _, c := range plan.Components {

@@ -69,7 +69,8 @@ func (g *gatherer) followCharts(ctx context.Context) error {
 func (g *gatherer) followObject(ctx context.Context, l located) error {
 	installers, err := g.installersOf(l)
 	if err != nil {
-		g.warn(at(l.in.Origin, l.Line), fmt.Sprintf("%s is not followed: %v", l.Object, err), "Add its source, or the chart itself, to the inputs.")
+		g.warn(at(l.in.Origin, l.Line), fmt.Sprintf("%s is not followed: %v", l.Object, err),
+			"Add its source, or the chart itself, to the inputs.")
 		return nil
 	}
 	if len(installers) == 0 {
@@ -79,7 +80,8 @@ func (g *gatherer) followObject(ctx context.Context, l located) error {
 	for _, i := range installers {
 		if err := g.follow(ctx, i); err != nil {
 			return problem.BadInput("can't follow the chart of %s: %v", l.Object, err).At(at(l.in.Origin, l.Line)).
-				Next("Check that `helm template` renders %s with these values, or leave it with --exclude %s.", i.chart.Source(), l.Object)
+				Next("Check that `helm template` renders %s with these values, or leave it with --exclude %s.",
+					i.chart.Source(), l.Object)
 		}
 	}
 	return nil
@@ -106,7 +108,8 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 	}
 	s.missing = slices.DeleteFunc(s.missing, func(name string) bool { return glob.MatchAny(g.request.Exclude, name) })
 	if len(s.missing) > 0 {
-		g.suspectOf(i.located, "takes values from "+strings.Join(s.missing, ", ")+", which airlift can't read, so its chart may run other images",
+		g.suspectOf(i.located, "takes values from "+strings.Join(s.missing, ", ")+
+			", which airlift can't read, so its chart may run other images",
 			"Add them to the inputs, or if they choose no image, name them with --exclude.")
 	}
 	installed, err := t.render(ctx, i.node)
@@ -122,7 +125,9 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 	for _, holder := range s.holders {
 		g.dropGuesses(holder)
 		// Its key may not be named as a values file is.
-		holder.Images = slices.DeleteFunc(holder.Images, func(image manifests.Occurrence) bool { return slices.Contains(t.wanted, image.Ref) })
+		holder.Images = slices.DeleteFunc(holder.Images, func(image manifests.Occurrence) bool {
+			return slices.Contains(t.wanted, image.Ref)
+		})
 	}
 	for _, r := range installed {
 		for _, use := range r.uses(s.Namespace) {
@@ -145,8 +150,10 @@ func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Re
 	i, where := t.installer, at(t.in.Origin, t.Line)
 	for _, o := range installed[0].objects {
 		if (calico.IsInstallation(*o) || o.Kind == controlPlaneKind) && !g.skips(o) {
-			g.suspectOf(i.located, "has a chart that makes "+o.String()+", whose images airlift derives only for a chart among the inputs",
-				fmt.Sprintf("Add the chart itself to the inputs, copy the mirror's settings from its manifest into these values, and pass --exclude %s.", o))
+			g.suspectOf(i.located, "has a chart that makes "+o.String()+
+				", whose images airlift derives only for a chart among the inputs",
+				fmt.Sprintf("Add the chart itself to the inputs, "+
+					"copy the mirror's settings from its manifest into these values, and pass --exclude %s.", o))
 		}
 	}
 	for _, suspect := range installed[0].suspects {
@@ -157,7 +164,8 @@ func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Re
 		g.warn(where, "the chart of "+i.String()+" gave no image", "If it should run pods, check its values.")
 	}
 	if t.upgradeErr != nil {
-		g.warn(where, fmt.Sprintf("helm can't render the chart of %s as an upgrade, so an image that only an upgrade pulls would be missed: %v", i.Object, t.upgradeErr),
+		g.warn(where, fmt.Sprintf("helm can't render the chart of %s as an upgrade, "+
+			"so an image that only an upgrade pulls would be missed: %v", i.Object, t.upgradeErr),
 			"Name such images with --image.")
 	}
 	g.warnOfDefaultVersion(ctx, where, release, t.site, installed.fromChart(i))
@@ -165,7 +173,8 @@ func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Re
 
 func (g *gatherer) suspectOf(l located, why, fix string) {
 	g.Suspects = append(g.Suspects, Suspect{
-		Site: Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: followedRule}, Text: l.String(), Why: why, Fix: fix,
+		Site: Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: followedRule},
+		Text: l.String(), Why: why, Fix: fix,
 	})
 }
 

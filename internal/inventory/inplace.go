@@ -51,7 +51,8 @@ func (inv *Inventory) InPlace(ctx context.Context, o RenderOptions) (map[string]
 	if len(inv.configs) == 1 && inv.configs[0].Path != "" && !bytes.Equal(rendered.Files[0].Data, inv.configs[0].Data) {
 		edited[inv.configs[0].Path] = rendered.Files[0].Data
 	} else if len(inv.configs) > 1 || len(inv.configs) == 1 && inv.configs[0].Path == "" {
-		errs = append(errs, problem.BadInput("--in-place edits a kubeadm config only if it is one local file").At(inv.configs[0].Origin).
+		errs = append(errs, problem.BadInput("--in-place edits a kubeadm config only if it is one local file").
+			At(inv.configs[0].Origin).
 			Next("Put its documents in one file, or leave it out."))
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -61,14 +62,15 @@ func (inv *Inventory) InPlace(ctx context.Context, o RenderOptions) (map[string]
 }
 
 func notEditable(origin string) error {
-	return problem.BadInput("--in-place edits local manifests and kustomizations, and this is a chart, a URL or a pipe").At(origin).
-		Next("Name the other inputs without it. Install a chart with --helm-releases, and save a URL as a file.")
+	return problem.BadInput("--in-place edits local manifests and kustomizations, and this is a chart, a URL or a pipe").
+		At(origin).Next("Name the other inputs without it. Install a chart with --helm-releases, and save a URL as a file.")
 }
 
 // editKustomization returns the kustomization with the entries that turn what it builds into after.
 func (r renderer) editKustomization(in *input, after []byte) ([]byte, error) {
 	failed := func(err error) error {
-		return problem.BadInput("can't edit this kustomization safely: %v", err).At(in.source).Next("Write its images and patches as plain lists.")
+		return problem.BadInput("can't edit this kustomization safely: %v", err).At(in.source).
+			Next("Write its images and patches as plain lists.")
 	}
 	raw, err := os.ReadFile(in.source)
 	if err != nil {
@@ -105,7 +107,8 @@ func (r renderer) kustomizationPatch(in *input, root *yaml.Node, after []byte) (
 	}
 	// A kustomization's patches run before its own prefix and suffix are added.
 	original := func(name string) string {
-		return strings.TrimSuffix(strings.TrimPrefix(name, yamledit.Text(root, "namePrefix")), yamledit.Text(root, "nameSuffix"))
+		return strings.TrimSuffix(strings.TrimPrefix(name, yamledit.Text(root, "namePrefix")),
+			yamledit.Text(root, "nameSuffix"))
 	}
 	workloads := workloadsOf(in, anyObject)
 	for i := range workloads {
@@ -120,8 +123,10 @@ func (r renderer) kustomizationPatch(in *input, root *yaml.Node, after []byte) (
 		group, _, _ := strings.Cut(yamledit.Text(was, "apiVersion"), "/")
 		// A built-in kind's other images are in arguments and files, of which a patch would be a stale copy.
 		if operations := jsonPatch(was, now, ""); strings.Contains(group, ".") && operations != nil {
-			entry := patchEntry(group, yamledit.Text(was, "kind"), []string{original(yamledit.Text(was, "metadata", "name"))}, strings.Join(operations, "\n"))
-			if namespace := yamledit.Text(was, "metadata", "namespace"); namespace != "" && yamledit.Text(root, "namespace") == "" {
+			name := original(yamledit.Text(was, "metadata", "name"))
+			entry := patchEntry(group, yamledit.Text(was, "kind"), []string{name}, strings.Join(operations, "\n"))
+			namespace := yamledit.Text(was, "metadata", "namespace")
+			if namespace != "" && yamledit.Text(root, "namespace") == "" {
 				entry.Set(namespace, "target", "namespace")
 			}
 			p.Add(entry, "patches")
@@ -198,10 +203,12 @@ func (r renderer) compareBuilds(before, after *input) error {
 			if wanted[image.Ref] || image.InValues && r.inv.request.FollowCharts {
 				continue
 			}
-			failure := problem.New(problem.Other, "the kustomization would still give this name, where `images` can't reach it, so no file was changed").
+			failure := problem.New(problem.Other,
+				"the kustomization would still give this name, where `images` can't reach it, so no file was changed").
 				Next("Name the file that has it as an input too, write a patch for it, or leave it with --exclude.")
 			if r.Naming.Holds(image.Ref) {
-				failure = problem.New(problem.Other, "the kustomization would give this other image, since its `images` don't match the edited base, so no file was changed").
+				failure = problem.New(problem.Other, "the kustomization would give this other image, "+
+					"since its `images` don't match the edited base, so no file was changed").
 					Next("Leave the base out of the inputs, and patch what `images` can't reach.")
 			}
 			errs = append(errs, failure.About(image.Ref.String()).At(before.source+", "+o.String()))
@@ -209,7 +216,8 @@ func (r renderer) compareBuilds(before, after *input) error {
 	}
 	for _, w := range workloadsOf(after, func(*manifests.Object) bool { return r.SecretName != "" }) {
 		if !slices.Contains(w.Secrets, r.SecretName) {
-			errs = append(errs, problem.New(problem.Other, "the patch doesn't give %s/%s the pull secret, so no file was changed", w.Kind, w.Name).
+			errs = append(errs, problem.New(problem.Other,
+				"the patch doesn't give %s/%s the pull secret, so no file was changed", w.Kind, w.Name).
 				At(before.source).Next("Add the secret %s to it yourself, or pass --no-pull-secret.", r.SecretName))
 		}
 	}
@@ -238,8 +246,10 @@ func (inv *Inventory) overridesAtRisk(naming ref.Naming) (warnings []problem.War
 			if len(atRisk) > 0 {
 				warnings = append(warnings, problem.Warning{
 					Where: at(in.Origin, o.Line),
-					Why:   o.String() + " overrides " + strings.Join(slices.Sorted(maps.Keys(atRisk)), ", ") + ", which other inputs now call by the mirror's name, so its entry may no longer match",
-					Fix:   "Check it with `flux build kustomization`, and if the tag is wrong, add an entry for the mirror's name.",
+					Why: o.String() + " overrides " + strings.Join(slices.Sorted(maps.Keys(atRisk)), ", ") +
+						", which other inputs now call by the mirror's name, so its entry may no longer match",
+					Fix: "Check it with `flux build kustomization`, and if the tag is wrong, " +
+						"add an entry for the mirror's name.",
 				})
 			}
 		}

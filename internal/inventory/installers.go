@@ -95,7 +95,8 @@ func (g *gatherer) installersOf(l located) ([]installer, error) {
 		return []installer{i}, err
 	case k3s:
 		i.chart = chartAt(yamledit.Text(spec, "repo"), yamledit.Text(spec, "chart"), yamledit.Text(spec, "version"))
-		if !strings.Contains(i.chart.Source(), "://") || strings.Contains(i.chart.Path, "%{") || yamledit.Text(spec, "chartContent") != "" {
+		if !strings.Contains(i.chart.Source(), "://") || strings.Contains(i.chart.Path, "%{") ||
+			yamledit.Text(spec, "chartContent") != "" {
 			return nil, errors.New("its chart is not in a repository")
 		}
 		return []installer{i}, nil
@@ -249,7 +250,8 @@ func (s *settings) addFiles(names []*yaml.Node) {
 }
 
 func (g *gatherer) addValuesFrom(s *settings, release located, from *yaml.Node) {
-	kind, name, key := yamledit.Text(from, "kind"), yamledit.Text(from, "name"), cmp.Or(yamledit.Text(from, "valuesKey"), "values.yaml")
+	kind, name := yamledit.Text(from, "kind"), yamledit.Text(from, "name")
+	key := cmp.Or(yamledit.Text(from, "valuesKey"), "values.yaml")
 	holder, found := g.find(release, "", kind, name)
 	text := yamledit.Text(holder.node, "data", key)
 	if kind == "Secret" {

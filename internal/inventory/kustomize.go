@@ -110,7 +110,9 @@ func workloadsOf(in *input, reaches func(*manifests.Object) bool) (all []workloa
 
 // secretPatches returns an entry of `patches` for each kind. It is merged, so pods keep their own secrets.
 func secretPatches(workloads []workload, secretName string) (entries []yamledit.Patch) {
-	lacking := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return secretName == "" || slices.Contains(w.Secrets, secretName) })
+	lacking := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
+		return secretName == "" || slices.Contains(w.Secrets, secretName)
+	})
 	for i, w := range lacking {
 		isOfKind := func(other workload) bool { return other.Kind == w.Kind }
 		if slices.IndexFunc(lacking, isOfKind) < i {
@@ -168,7 +170,8 @@ func postRender(rendered []byte, renderers []*yaml.Node) ([]byte, error) {
 		list := func(key string) string { return yamledit.JSON(yamledit.Get(renderer, "kustomize", key)) }
 		kustomization := fmt.Sprintf("resources: [rendered.yaml]\nimages: %s\npatches: %s\n", list("images"), list("patches"))
 		disk := filesys.MakeFsInMemory()
-		if err := cmp.Or(disk.WriteFile("rendered.yaml", data), disk.WriteFile("kustomization.yaml", []byte(kustomization))); err != nil {
+		err := cmp.Or(disk.WriteFile("rendered.yaml", data), disk.WriteFile("kustomization.yaml", []byte(kustomization)))
+		if err != nil {
 			return nil, err
 		}
 		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, ".")

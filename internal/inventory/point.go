@@ -87,7 +87,8 @@ func (r renderer) pointInstaller(f followed, p *yamledit.Patch) {
 		source.Set(f.Archive.Version, append(above, "targetRevision")...)
 		r.advice[problem.Warning{
 			Why: "Argo CD reads charts from the mirror only once it knows that repository",
-			Fix: "Run `argocd repo add " + r.chartsAddress() + " --type helm --enable-oci --name mirror`, with the pull login, and give Argo CD the mirror's CA.",
+			Fix: "Run `argocd repo add " + r.chartsAddress() +
+				" --type helm --enable-oci --name mirror`, with the pull login, and give Argo CD the mirror's CA.",
 		}] = true
 	case k3s:
 		p.Set("oci://"+r.chartsAddress()+"/"+name, "spec", "chart")
@@ -105,7 +106,8 @@ func (r renderer) pointInstaller(f followed, p *yamledit.Patch) {
 
 var (
 	fluxAdvice = problem.Warning{
-		Why: "Flux pulls from the mirror by itself, and a HelmRepository that now points there has only the charts of these inputs",
+		Why: "Flux pulls from the mirror by itself, " +
+			"and a HelmRepository that now points there has only the charts of these inputs",
 		Fix: "If the mirror has a private CA, give each source a certSecretRef. For plain HTTP, set insecure.",
 	}
 	k3sAdvice = problem.Warning{

@@ -10,7 +10,8 @@ import (
 // notePostRendering notices that Helm 4 is piping a release through airlift. It then takes the output
 // for the whole release, so a hook that was left out would be lost.
 func (g *gatherer) notePostRendering(files []manifests.File) {
-	if len(files) == 1 && files[0].Path == "" && files[0].Release == nil && bytes.Contains(files[0].Data, []byte(helm.PostRenderMark)) {
+	if len(files) == 1 && files[0].Path == "" && files[0].Release == nil &&
+		bytes.Contains(files[0].Data, []byte(helm.PostRenderMark)) {
 		g.request.PostRender = true
 	}
 }

@@ -50,7 +50,9 @@ func (r *Release) ValuesFiles() []string {
 	if r == nil {
 		return nil
 	}
-	return slices.DeleteFunc(append(slices.Clone(r.Values), r.Set), func(name string) bool { return name == "" || strings.Contains(name, "://") })
+	return slices.DeleteFunc(append(slices.Clone(r.Values), r.Set), func(name string) bool {
+		return name == "" || strings.Contains(name, "://")
+	})
 }
 
 // IsByHelm reports whether helm installs the output's chart, in place of kubectl applying its manifest.
@@ -72,7 +74,8 @@ func (g *gatherer) carryReleases() {
 			continue
 		}
 		if in.release.PackError != nil {
-			g.warn(in.Origin, fmt.Sprintf("helm can't pack this chart, so only its manifests are carried: %v", in.release.PackError),
+			g.warn(in.Origin, fmt.Sprintf("helm can't pack this chart, so only its manifests are carried: %v",
+				in.release.PackError),
 				"Correct it until `helm package` packs it.")
 			continue
 		}
@@ -98,7 +101,8 @@ func (g *gatherer) carryValues(in *input) {
 			g.carried[name] = values.Data
 		} else {
 			name = redact.URL(values.Address)
-			g.warn(in.Origin, "only a plugin of helm's can read "+name+", so those values are not carried", "Take them to the site yourself.")
+			g.warn(in.Origin, "only a plugin of helm's can read "+name+", so those values are not carried",
+				"Take them to the site yourself.")
 		}
 		in.Release.Values = append(in.Release.Values, name)
 	}
@@ -183,13 +187,15 @@ func (inv *Inventory) publish(archive Archive) *problem.Error {
 		artifact, err = p.Artifact()
 	}
 	if err != nil {
-		return problem.BadInput("a registry can't hold the chart %s: %v", archive.Name, err).Next("Correct the name and the version in its Chart.yaml.")
+		return problem.BadInput("a registry can't hold the chart %s: %v", archive.Name, err).
+			Next("Correct the name and the version in its Chart.yaml.")
 	}
 	switch other, taken := inv.Artifacts.Find(artifact.Image.Source); {
 	case !taken:
 		inv.Artifacts = append(inv.Artifacts, artifact)
 	case other.Digest != artifact.Image.Digest:
-		return problem.BadInput("two different charts are both %s %s, and the mirror can hold only one", archive.Name, archive.Version).
+		return problem.BadInput("two different charts are both %s %s, and the mirror can hold only one", archive.Name,
+			archive.Version).
 			Next("Give one another version, or mirror it under another prefix.")
 	}
 	return nil
@@ -219,8 +225,9 @@ func (inv *Inventory) HookWarnings() (warnings []problem.Warning) {
 		if in.Release != nil && in.HookImages != "" {
 			warnings = append(warnings, problem.Warning{
 				Where: in.Origin,
-				Why:   "Helm 3 shows no hooks to a post-renderer, so if it installs this chart, these images stay upstream: " + in.HookImages,
-				Fix:   "Use Helm 4, or set their names in the mirror, and the pull secret, in the chart's values.",
+				Why: "Helm 3 shows no hooks to a post-renderer, so if it installs this chart, " +
+					"these images stay upstream: " + in.HookImages,
+				Fix: "Use Helm 4, or set their names in the mirror, and the pull secret, in the chart's values.",
 			})
 		}
 	}

@@ -39,7 +39,8 @@ func sourceOf(l located) *fluxSource {
 		return &l.in.Sources[known]
 	}
 	provider := yamledit.Text(l.node, "spec", "provider")
-	l.in.Sources = append(l.in.Sources, fluxSource{Object: l.id, Namespace: l.namespace(), Provider: provider != "" && provider != "generic"})
+	inCloud := provider != "" && provider != "generic"
+	l.in.Sources = append(l.in.Sources, fluxSource{Object: l.id, Namespace: l.namespace(), Provider: inCloud})
 	return &l.in.Sources[len(l.in.Sources)-1]
 }
 
@@ -60,15 +61,18 @@ func (g *gatherer) addArtifact(l located, newest string) {
 	}
 	artifact, err := ref.Parse(name)
 	if err != nil {
-		g.suspectOf(l, "names no one artifact, so none is mirrored", "Give it a ref.tag or a ref.digest, or if it is a chart, pass --follow-charts.")
+		g.suspectOf(l, "names no one artifact, so none is mirrored",
+			"Give it a ref.tag or a ref.digest, or if it is a chart, pass --follow-charts.")
 		return
 	}
 	switch {
 	case g.excludes(artifact):
 	case !g.request.FollowCharts && !slices.Contains(g.options.Known, artifact):
-		g.suspectOf(l, "has Flux pull "+artifact.String()+", which is not mirrored", "Pass --follow-charts, or name it with --image.")
+		g.suspectOf(l, "has Flux pull "+artifact.String()+", which is not mirrored",
+			"Pass --follow-charts, or name it with --image.")
 	default:
-		g.add(artifact, Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: "oci-repository"}).Role = lock.Artifact
+		location := Location{File: l.in.Origin, Line: l.Line, Object: l.String(), Rule: "oci-repository"}
+		g.add(artifact, location).Role = lock.Artifact
 		sourceOf(l).Artifact = artifact
 	}
 }

@@ -66,11 +66,13 @@ func (r renderer) adviseOnSettings() {
 		if !s.Setting || err != nil || r.Naming.Holds(image) {
 			continue
 		}
-		warning := problem.Warning{Where: at(s.File, s.Line), Fix: "Mirror the images that the program pulls from there, with --image."}
+		warning := problem.Warning{Where: at(s.File, s.Line),
+			Fix: "Mirror the images that the program pulls from there, with --image."}
 		if value, isPrefix := strings.CutSuffix(r.Naming.Pull(image).Repository(), "/"+probe); isPrefix {
 			warning.Why = fmt.Sprintf("for the mirror, change %s to %s", s.Text, value)
 		} else {
-			warning.Why = fmt.Sprintf("no value in place of %s leads to the mirror in the flat layout, which joins a name's parts", s.Text)
+			warning.Why = fmt.Sprintf("no value in place of %s leads to the mirror in the flat layout, "+
+				"which joins a name's parts", s.Text)
 			warning.Fix = "Use --layout path, or give each of its images a path under `overrides`."
 		}
 		r.Warnings = append(r.Warnings, warning)
@@ -87,7 +89,8 @@ func (g *gatherer) warnOfBitnami() {
 	for _, in := range g.inputs {
 		for d, o := range in.objects {
 			if slices.ContainsFunc(o.Images, isBitnamis) && !allowsMirror(in.data[d.Start:d.End]) {
-				g.warn(at(in.Origin, o.Line), o.String()+" gets the mirror's name in its values, and Bitnami's charts refuse any other registry than their own",
+				g.warn(at(in.Origin, o.Line), o.String()+
+					" gets the mirror's name in its values, and Bitnami's charts refuse any other registry than their own",
 					"Set "+allowMirror+" to true in those values, or pass --follow-charts.")
 			}
 		}

@@ -143,7 +143,8 @@ func (t *trial) try(ctx context.Context, f followed) (renderings, bool) {
 	}
 	images := after.images()
 	for _, image := range images {
-		if !slices.ContainsFunc(t.wanted, func(wanted ref.Ref) bool { return image == wanted || image == trialMirror.Pull(wanted) }) {
+		isItsSource := func(wanted ref.Ref) bool { return image == wanted || image == trialMirror.Pull(wanted) }
+		if !slices.ContainsFunc(t.wanted, isItsSource) {
 			return nil, false
 		}
 	}

@@ -71,7 +71,9 @@ func stringsOf(n *yaml.Node, above []string) (all []value) {
 // findValues returns, for each value that may name one of the images, the edits that would move it.
 func findValues(values *yaml.Node, images []ref.Ref) (candidates [][]valueEdit) {
 	all := stringsOf(values, nil)
-	registries := slices.DeleteFunc(slices.Clone(all), func(v value) bool { return !strings.HasSuffix(v.key(), "registry") && v.key() != "hub" })
+	registries := slices.DeleteFunc(slices.Clone(all), func(v value) bool {
+		return !strings.HasSuffix(v.key(), "registry") && v.key() != "hub"
+	})
 	for _, v := range all {
 		if edits := editsFor(v, registries, images); edits != nil {
 			candidates = append(candidates, edits)
@@ -87,7 +89,9 @@ func editsFor(v value, registries []value, images []ref.Ref) []valueEdit {
 	}
 	find := func(text string) int {
 		named, err := ref.Parse(text)
-		return slices.IndexFunc(images, func(image ref.Ref) bool { return err == nil && image.Repository() == named.Repository() })
+		return slices.IndexFunc(images, func(image ref.Ref) bool {
+			return err == nil && image.Repository() == named.Repository()
+		})
 	}
 	hasTag := strings.ContainsAny(path.Base(v.text), ":@")
 	if named, err := ref.Parse(v.text); hasTag && err == nil && slices.Contains(images, named) {
@@ -115,7 +119,8 @@ func editsFor(v value, registries []value, images []ref.Ref) []valueEdit {
 		return []valueEdit{{v.path, images[i], repositoryPart}}
 	}
 	// Some charts join a name with a registry and a namespace, unless they are given a whole repository.
-	if i := slices.IndexFunc(images, func(image ref.Ref) bool { return path.Base(image.Path) == v.text }); i >= 0 && v.key() == "name" {
+	i := slices.IndexFunc(images, func(image ref.Ref) bool { return path.Base(image.Path) == v.text })
+	if i >= 0 && v.key() == "name" {
 		return []valueEdit{{append(slices.Clone(v.path[:len(v.path)-1]), "repository"), images[i], repositoryPart}}
 	}
 	return nil

@@ -17,6 +17,7 @@ type Chart struct {
 
 func sortedCharts(charts []Chart) []Chart {
 	return slices.Compact(slices.SortedFunc(slices.Values(charts), func(a, b Chart) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Source, b.Source), cmp.Compare(a.Digest, b.Digest))
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Source, b.Source),
+			cmp.Compare(a.Digest, b.Digest))
 	}))
 }
