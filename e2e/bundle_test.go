@@ -14,7 +14,7 @@ var clusterInputs = fmt.Sprintf("--kubernetes-version %s --pod-network-cidr %s -
 // TestAirGapThroughLoad carries a bundle, in parts, to a site that has a registry. Its cluster runs
 // on containerd 2.x, and has the real kube-proxy and CoreDNS.
 func TestAirGapThroughLoad(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.withServices = true
 	s.startUpstream(newVersion)
 	s.startBasicMirror()
@@ -69,7 +69,7 @@ func TestAirGapThroughLoad(t *testing.T) {
 
 // TestAirGapThroughServe brings up a cluster at a site that has no registry.
 func TestAirGapThroughServe(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream(newVersion)
 	desk, node := s.desk, s.addNode(newVersion)
 	const source, served = "docker.io/calico/node:v3.11.2", mirrorRoot + "/calico/node:v3.11.2"

@@ -10,6 +10,9 @@ import (
 	"testing"
 )
 
+// exampleImage is airlift's image as the example Jobs name it.
+const exampleImage = "registry.example.com/tools/airlift:bd6f507ae341"
+
 func TestWorkflowPassesActionlint(t *testing.T) {
 	if err := missing(tool("actionlint")); err != nil {
 		cannotRun(t, err)
@@ -21,10 +24,10 @@ func TestWorkflowPassesActionlint(t *testing.T) {
 
 // TestPipelineCommands runs each airlift line of the pipelines, which no CI service can be asked to.
 func TestPipelineCommands(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream()
 	s.startTokenMirror()
-	s.desk.run(`%s; airlift sync; rm -r .docker airlift-out`, readmeInit(t, mirrorRoot))
+	s.desk.run(`%s; airlift sync; rm -r .docker airlift-out`, guideInit(t, mirrorRoot))
 	for file, count := range map[string]int{"github-actions.yaml": 2, "gitlab-ci.yaml": 3} {
 		lines := regexp.MustCompile(`(?m)^[ -]+(airlift .*)$`).FindAllStringSubmatch(readFile("../examples/"+file), -1)
 		if len(lines) != count {
@@ -37,12 +40,12 @@ func TestPipelineCommands(t *testing.T) {
 	s.desk.run("test -s step.md; test -s summary.md")
 }
 
-// readmeInit returns the README's own command that writes airlift.yaml, for another mirror.
-func readmeInit(t *testing.T, root string) string {
+// guideInit returns the CI guide's own command that writes airlift.yaml, for another mirror.
+func guideInit(t *testing.T, root string) string {
 	t.Helper()
-	line := regexp.MustCompile(`(?m)^airlift init .*$`).FindString(readFile("../README.md"))
+	line := regexp.MustCompile(`(?m)^airlift init (.*\\\n)*.*$`).FindString(readFile("../docs/guides/ci.md"))
 	if !strings.Contains(line, "--to repo:10000/k8s ") {
-		t.Fatalf("the README's airlift.yaml comes from %q", line)
+		t.Fatalf("the guide's airlift.yaml comes from %q", line)
 	}
 	return strings.Replace(line, "repo:10000/k8s", root, 1)
 }
@@ -57,12 +60,12 @@ func runExampleJobs(s *site) {
 		%s
 		kubectl create configmap airlift-job --from-file airlift.yaml --from-file calico.yaml --from-file ca.crt
 		printf 'AIRLIFT_USERNAME=%s\nAIRLIFT_PASSWORD=%s\n' > push.env
-		kubectl create secret generic airlift-push --from-env-file push.env`, readmeInit(s.t, target), pusher.user, pusher.password)
+		kubectl create secret generic airlift-push --from-env-file push.env`, guideInit(s.t, target), pusher.user, pusher.password)
 
 	// The cluster's DNS is a stand-in, so the pods are told the site's names.
 	aliases := fmt.Sprintf("hostAliases: [{ip: %s, hostnames: [repo]}, {ip: %s, hostnames: [%s]}]", mirrorIP, upstreamIP, strings.Join(publicNames, ", "))
 	for _, file := range []string{"indexed-job.yaml", "cronjob.yaml"} {
-		text := strings.ReplaceAll(readFile("../examples/"+file), "registry.example.com/tools/airlift:v1", mirrorRoot+"/example/airlift:v1")
+		text := strings.ReplaceAll(readFile("../examples/"+file), exampleImage, mirrorRoot+"/example/airlift:v1")
 		desk.write(file, regexp.MustCompile(`(?m)^( +)restartPolicy: .*$`).ReplaceAllString(text, "$0\n${1}"+aliases))
 	}
 	finish := func(job string) outcome {

@@ -47,7 +47,7 @@ func (h *host) defineServeUnit() {
 
 // TestOneSignedBundle brings up a cluster on a node that is handed one file and a public key.
 func TestOneSignedBundle(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream(newVersion)
 	desk, node := s.desk, s.addNode(newVersion)
 	save := fmt.Sprintf("airlift save %s --sign-key site.key --carry %s/airlift --carry-kubernetes %s", clusterInputs, built, s.serveReleases())

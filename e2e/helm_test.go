@@ -35,7 +35,7 @@ spec:
 
 // TestHelmRelease carries a chart with hooks in a bundle, and has Helm manage it at the site.
 func TestHelmRelease(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream(newVersion)
 	s.startBasicMirror()
 	desk, node := s.desk, s.addNode(newVersion)

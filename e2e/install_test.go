@@ -15,7 +15,7 @@ import (
 // TestOfflineInstall is the main job, against a mirror that wants a password, and then each way in
 // which it goes wrong by hand.
 func TestOfflineInstall(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream(newVersion)
 	s.startBasicMirror()
 	desk, node := s.desk, s.addNode(newVersion)

@@ -14,7 +14,7 @@ import (
 // TestLifeOfACluster follows one cluster on a token registry, whose nodes have a login that can
 // only pull: it is installed, upgraded, joined by a second node and given a new password.
 func TestLifeOfACluster(t *testing.T) {
-	s := newSite(t, &longLane)
+	s := newSite(t)
 	s.startUpstream(oldVersion, newVersion)
 	tokens := s.startTokenMirror()
 	desk, first := s.desk, s.addNode(oldVersion)

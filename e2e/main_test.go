@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,7 +42,6 @@ func TestMain(m *testing.M) {
 	if obstacle != nil {
 		fmt.Fprintln(os.Stderr, "No cluster can run here:", obstacle)
 	}
-	check(flag.Set("test.parallel", "16")) // The stories queue in lanes of their own.
 	code := m.Run()
 	if keepFiles() {
 		fmt.Fprintln(os.Stderr, "The machines' files and logs are in", scratch)

@@ -18,10 +18,15 @@ spec:
       containers: [{name: web, image: "{{ .Values.image }}"}]
 `
 
+func (h *host) writeWebChart() {
+	h.write("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}\n")
+	h.write("web/templates/web.yaml", webChart)
+}
+
 // TestMovingARunningCluster builds a cluster from the upstream with no airlift, and then takes it
 // offline without editing a workload.
 func TestMovingARunningCluster(t *testing.T) {
-	s := newSite(t, &shortLane)
+	s := newSite(t)
 	s.startUpstream(newVersion)
 	s.startBasicMirror()
 	desk, first := s.desk, s.addNode(newVersion)
@@ -37,8 +42,7 @@ func TestMovingARunningCluster(t *testing.T) {
 		first.install("kubeadm init --kubernetes-version " + newVersion + " --pod-network-cidr " + podNetwork +
 			"\nkubectl --kubeconfig /etc/kubernetes/admin.conf apply -f calico.yaml")
 		first.send(".kube", desk)
-		desk.write("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}\n")
-		desk.write("web/templates/web.yaml", webChart)
+		desk.writeWebChart()
 		desk.run(`kubectl taint nodes --all node-role.kubernetes.io/control-plane-
 			kubectl create deployment operand --image operand:v1
 			kubectl create cronjob nightly --image %s --schedule '0 0 29 2 *' -- pause once
@@ -70,6 +74,11 @@ func TestMovingARunningCluster(t *testing.T) {
 			first.run("%s", strings.ReplaceAll(commands, least, "")).says("Every workload could start")
 		}
 		desk.run("kubectl -n kube-system get configmap kubeadm-config -o yaml").says("imageRepository: " + mirrorRoot).omits("registry.k8s.io")
+	})
+
+	s.step("so can the guide's, from the desk", func(*testing.T) {
+		s.startSSH(first)
+		s.openGuide("running-cluster.md").finish().says("Every workload could start")
 	})
 
 	s.step("with the upstream stopped and the images removed, every pod starts again", func(*testing.T) {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -51,17 +50,11 @@ type host struct {
 	ip   string
 }
 
-// The long story takes as long as all the others, so it has a lane to itself. With more than two
-// clusters at once, two processors would be too few.
-var longLane, shortLane sync.Mutex
-
-func newSite(t *testing.T, lane *sync.Mutex) *site {
+// newSite makes the site of one story. Stories run one at a time, since a cluster keeps two processors busy.
+func newSite(t *testing.T) *site {
 	if obstacle != nil {
 		cannotRun(t, obstacle)
 	}
-	t.Parallel()
-	lane.Lock()
-	t.Cleanup(lane.Unlock)
 	s := &site{t: t, dir: must(os.MkdirTemp(scratch, "site"))}
 	t.Cleanup(s.close)
 	// The desk trusts the upstream as it would a public registry, and the mirror only when told to.

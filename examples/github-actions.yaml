@@ -12,6 +12,10 @@ on:
 
 concurrency: mirror
 
+env:
+  # Use the same airlift as on your own machine: `airlift version` prints its commit.
+  AIRLIFT_VERSION: "bd6f507ae341"
+
 jobs:
   mirror:
     # The runner must reach both the internet and the mirror.
@@ -26,7 +30,7 @@ jobs:
           go-version: stable
           cache: false
       - name: Install airlift
-        run: go install github.com/airlift/airlift/cmd/airlift@latest
+        run: go install github.com/airlift/airlift/cmd/airlift@"$AIRLIFT_VERSION"
 
       - name: Copy what the lock says
         if: github.event_name == 'push'

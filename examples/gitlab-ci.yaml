@@ -1,9 +1,13 @@
 # Save as .gitlab-ci.yml, in a repository that holds airlift.yaml and airlift.lock. Set
 # AIRLIFT_USERNAME and AIRLIFT_PASSWORD as masked, protected variables, and add a nightly schedule.
+variables:
+  # Use the same airlift as on your own machine: `airlift version` prints its commit.
+  AIRLIFT_VERSION: "bd6f507ae341"
+
 default:
   image: golang:1.26
   before_script:
-    - go install github.com/airlift/airlift/cmd/airlift@latest
+    - go install github.com/airlift/airlift/cmd/airlift@"$AIRLIFT_VERSION"
 
 # A merge request is told if its lock is out of date. That is exit 3, and only warns.
 preview:

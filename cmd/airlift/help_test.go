@@ -40,8 +40,9 @@ var shellBlock = regexp.MustCompile("(?s)```(?:sh|console)\n(.*?)```")
 
 func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
+	guides, _ := filepath.Glob("../../docs/guides/*.md")
 	lines := 0
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range slices.Concat(pages, guides, []string{"../../README.md", "../../examples/README.md"}) {
 		text, _ := os.ReadFile(page)
 		for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
 			lines += parses(t, page, block[1])

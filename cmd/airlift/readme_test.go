@@ -9,7 +9,7 @@ import (
 	tr "github.com/airlift/airlift/internal/dev/testregistry"
 )
 
-// The README's commands run as written, with only the mirror's address changed, and print what it shows.
+// The README's install runs as written, with only the mirror's address changed, and prints what it shows.
 func TestReadme(t *testing.T) {
 	w := newWorld(t)
 	readme, err := os.ReadFile("../../README.md")
@@ -24,17 +24,11 @@ func TestReadme(t *testing.T) {
 		w.images.Put(path, tr.Standard(name))
 	}
 	w.throughProxy()
-	ran := 0
-	for _, block := range shellBlock.FindAllStringSubmatch(strings.ReplaceAll(string(readme), "repo:10000", w.mirror.Host), -1) {
-		for _, command := range regexp.MustCompile(`(?m)^(\$ )?airlift ([^#\n]*).*\n`).FindAllStringSubmatch(block[1], -1) {
-			printed := w.run(0, command[2])
-			if ran++; command[1] != "" {
-				_, shown, _ := strings.Cut(block[1], command[0])
-				printed.out(`\A` + strings.ReplaceAll(regexp.QuoteMeta(shown), `\.\.\.`+"\n", `(.*\n)+`) + `\z`)
-			}
-		}
+	text := strings.NewReplacer("repo:10000", w.mirror.Host, "\\\n", "").Replace(string(readme))
+	install := regexp.MustCompile(`(?m)^\$ airlift (.*)\n((?s).*?)` + "```").FindStringSubmatch(text)
+	if install == nil {
+		t.Fatal("the README shows no install")
 	}
-	if ran < 7 {
-		t.Errorf("only %d commands were found", ran)
-	}
+	command, shown := install[1], install[2]
+	w.run(0, command).out(`\A` + strings.ReplaceAll(regexp.QuoteMeta(shown), `\.\.\.`+"\n", `(.*\n)+`) + `\z`)
 }

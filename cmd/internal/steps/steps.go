@@ -139,7 +139,7 @@ func (r Run) kubeadmSteps() (steps []Step) {
 }
 
 const (
-	onEachNode     = "On each node, as root, with a copy of the folder (or from here, with --ssh HOST for each):"
+	onEachNode     = "On each node, as root, with a copy of the folder (or from here, with --ssh):"
 	controlPlane   = "On the first control-plane node:"
 	withKubeconfig = "With the cluster's kubeconfig:"
 )

@@ -1,0 +1,130 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// reading is a user at the desk, who pastes each block of a guide into one shell.
+type reading struct {
+	desk *host
+	// rest is the text that has yet to be followed.
+	rest string
+	// pull is the login that stands for the guide's puller.
+	pull login
+}
+
+var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+
+func (s *site) openGuide(name string) *reading {
+	// The guides give the logins, so Docker's config must not.
+	s.desk.run("rm -rf .docker; touch shell.env")
+	return &reading{desk: s.desk, rest: readFile("../docs/guides/" + name), pull: reader}
+}
+
+// followTo runs the blocks before a heading, and returns how the last one ended.
+func (r *reading) followTo(heading string) outcome {
+	t := r.desk.site.t
+	t.Helper()
+	before, after, found := strings.Cut(r.rest, "\n## "+heading)
+	if !found {
+		t.Fatalf("the rest of the guide has no heading %q", heading)
+	}
+	r.rest = after
+	return r.paste(before)
+}
+
+// finish runs the blocks that remain, and returns how the last one ended.
+func (r *reading) finish() outcome {
+	r.desk.site.t.Helper()
+	return r.paste(r.rest)
+}
+
+func (r *reading) paste(text string) (last outcome) {
+	t := r.desk.site.t
+	t.Helper()
+	logins := strings.NewReplacer(
+		"AIRLIFT_PASSWORD='...'", "AIRLIFT_PASSWORD="+quote(pusher.password),
+		"AIRLIFT_PULL_USERNAME=puller AIRLIFT_PULL_PASSWORD='...'", r.pull.forPulls(),
+	)
+	blocks := shellBlock.FindAllStringSubmatch(text, -1)
+	if blocks == nil {
+		t.Fatalf("there are no commands in:\n%s", text)
+	}
+	for _, block := range blocks {
+		last = r.desk.run(". ./shell.env\n%s\nexport -p > shell.env", logins.Replace(block[1]))
+	}
+	return last
+}
+
+// TestGuidesForACluster follows the three guides that build on each other.
+func TestGuidesForACluster(t *testing.T) {
+	s := newSite(t)
+	s.startUpstream(oldVersion, newVersion)
+	tokens := s.startTokenMirror()
+	desk, node := s.desk, s.addNode(oldVersion)
+	s.startSSH(node)
+
+	s.step("the first install", func(*testing.T) {
+		s.openGuide("first-install.md").finish().says(" 0 failed")
+		desk.run("install -D admin.conf .kube/config; kubectl taint nodes --all node-role.kubernetes.io/control-plane-")
+		desk.awaitHealthy()
+	})
+
+	s.step("adding, rotating and upgrading", func(*testing.T) {
+		desk.write("shop.yaml", readFile("testdata/shop.yaml"))
+		guide := s.openGuide("day-two.md")
+		guide.followTo("Rotate").omits("kubeadm init").says(" 0 failed")
+		desk.await("kubectl -n shop rollout status --timeout 20s deployment/shop")
+
+		tokens.reader.Store(&rotated)
+		guide.pull = rotated
+		guide.followTo("Upgrade").says(" 0 failed")
+
+		// TestLifeOfACluster goes on to upgrade a cluster.
+		guide.finish()
+		node.run("ctr -n k8s.io images list -q").says(mirrorRoot + "/kube-apiserver:" + newVersion)
+	})
+
+	s.step("Helm and GitOps", func(*testing.T) {
+		desk.writeWebChart()
+		desk.write("mine.yaml", "image: "+operandImage+"\n")
+		guide := s.openGuide("helm-gitops.md")
+		guide.followTo("Edit a repository").says("STATUS: deployed")
+		desk.await("kubectl -n sales rollout status --timeout 20s deployment/web")
+
+		check(os.CopyFS(desk.Path("clusters/site"), os.DirFS("testdata/gitops")))
+		desk.run("helm package web; helm push web-1.0.0.tgz oci://quay.io/example/charts; git init; git add clusters")
+		guide.finish().says("oci://"+mirrorRoot, mirrorRoot+"/example/hook", mirrorRoot+"/example/migrate")
+	})
+}
+
+func TestGuideForAnAirGap(t *testing.T) {
+	s := newSite(t)
+	s.startUpstream(oldVersion, newVersion)
+	s.startBasicMirror()
+	guide := s.openGuide("air-gapped.md")
+	guide.rest = strings.ReplaceAll(guide.rest, " --carry-kubernetes ", " --carry-kubernetes "+s.serveReleases()+" ")
+
+	guide.followTo("3.").says("kube-apiserver:"+oldVersion, "/kubelet")
+	s.stopUpstream()
+	guide.followTo("5.").says("kubeadm init")
+	s.desk.run("systemctl start upstream")
+	guide.finish().omits("kubeadm init")
+	s.stopUpstream()
+	s.desk.run("airlift verify --deep; airlift inspect airlift-out").
+		says("kube-apiserver:"+oldVersion, "kube-apiserver:"+newVersion, "kubernetes/"+newVersion)
+}
+
+func TestGuideForCI(t *testing.T) {
+	s := newSite(t)
+	s.startUpstream(newVersion)
+	s.startBasicMirror()
+	s.desk.run("git init")
+	s.openGuide("ci.md").finish()
+	s.desk.run("test -s summary.md; . ./shell.env; airlift verify --lock airlift.lock --ca-file ca.crt")
+}
