@@ -107,6 +107,7 @@ func TestGuideForAnAirGap(t *testing.T) {
 	s := newSite(t)
 	s.startUpstream(oldVersion, newVersion)
 	s.startBasicMirror()
+	s.desk.run("install %s/airlift /usr/bin/", built)
 	guide := s.openGuide("air-gapped.md")
 	guide.rest = strings.ReplaceAll(guide.rest, " --carry-kubernetes ", " --carry-kubernetes "+s.serveReleases()+" ")
 
