@@ -47,7 +47,7 @@ func (c commands) airlift(command string) string {
 		return "airlift " + command + " ..."
 	case words[0] == "node":
 		return "airlift " + command + c.folderFlags + c.nodeFlags
-	case slices.Contains(words, "--cluster"):
+	case slices.Contains(words, "--cluster") || slices.Contains(words, "--from-cluster"):
 		return "airlift " + command + c.folderFlags + c.clusterFlags
 	}
 	return "airlift " + command + c.folderFlags
