@@ -16,6 +16,10 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list]
+  # Only for verify: a workload with no pod now will get its service account's pull secrets.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

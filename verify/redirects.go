@@ -17,11 +17,13 @@ import (
 	"github.com/airlift/airlift/verify/internal/probe"
 )
 
-// UpstreamPull is one way in which pods pull a mirrored image by its upstream name.
+// UpstreamPull is one way in which pods pull a mirrored image: by its upstream name, unless Direct is set.
 type UpstreamPull struct {
 	Image ref.Ref
 	// Proof is the same repository with a tag that only the mirror has. It may be zero.
 	Proof ref.Ref
+	// Direct is set if Image is the mirror's own name, which needs no Proof.
+	Direct bool
 	// Login is what the pods' own pull secret gives for the upstream, which Secret names. Both may be zero.
 	Login  auth.Login
 	Secret string
@@ -82,21 +84,26 @@ func (p UpstreamPull) probe() probe.Pull {
 	return probe.Pull{Image: cmp.Or(p.Proof, p.Image), Login: p.Login}
 }
 
-func (p UpstreamPull) hasProof() bool { return p.Proof != ref.Ref{} }
+func (p UpstreamPull) hasProof() bool { return p.Direct || p.Proof != ref.Ref{} }
 
 // testFor chooses among one registry's pulls.
 func testFor(node string, all []UpstreamPull) redirectTest {
 	test := redirectTest{registry: all[0].Image.Registry}
 	test.pulls = slices.DeleteFunc(slices.Clone(all), func(p UpstreamPull) bool { return !p.Nodes[node] })
-	if at := slices.IndexFunc(all, UpstreamPull.hasProof); at < 0 {
+	proven := slices.IndexFunc(all, UpstreamPull.hasProof)
+	if proven < 0 {
 		test.control = &probe.Pull{Image: all[0].Image.WithTag(absentTag)}
-	} else if !slices.ContainsFunc(test.pulls, UpstreamPull.hasProof) {
-		test.pulls = append(test.pulls, all[at])
 	}
+	// The mirror may take one login and refuse another, so each needs a pull that can't fall back.
 	for _, p := range all {
-		if !slices.ContainsFunc(test.pulls, func(chosen UpstreamPull) bool { return chosen.Login == p.Login }) {
-			test.pulls = append(test.pulls, p)
+		settles := func(chosen UpstreamPull) bool { return chosen.Login == p.Login && (chosen.hasProof() || proven < 0) }
+		if slices.ContainsFunc(test.pulls, settles) {
+			continue
 		}
+		if !p.hasProof() && proven >= 0 {
+			p.Proof = all[proven].Proof
+		}
+		test.pulls = append(test.pulls, p)
 	}
 	return test
 }
@@ -145,6 +152,9 @@ func (t redirectTest) judge(node string, result probe.Result) *problem.Error {
 		case failure.Cause == problem.WrongPlatform && !p.Nodes[node]: // The manifest came, and is for other nodes.
 		case !outcome.FromRuntime:
 			return failure
+		case p.Direct:
+			return problem.New(failure.Cause, "the node can't pull %s from the mirror (%s)", p.Image, failure.Why).
+				Next("Run `airlift node install` on it. `airlift node check` there tests each step.")
 		case p.Secret == "":
 			return problem.New(failure.Cause, "the node doesn't get this registry's images from the mirror (%s)", failure.Why).
 				Next("Run `airlift node install --redirect` on it. If the folder has no image of %[1]s, add --redirect-registry %[1]s.", t.registry)
@@ -154,7 +164,7 @@ func (t redirectTest) judge(node string, result probe.Result) *problem.Error {
 					"or give them the mirror's names. The node also needs `airlift node install --redirect`.")
 		}
 	}
-	if withSecret != nil || t.control == nil || isCutOff(result.Outcomes[*t.control]) {
+	if withSecret != nil || t.control == nil || t.isCutOff(result.Outcomes[*t.control]) {
 		return withSecret
 	}
 	return problem.New(problem.Other, "not confirmed: the node pulls these images, but may get them from the upstream").
@@ -163,7 +173,9 @@ func (t redirectTest) judge(node string, result probe.Result) *problem.Error {
 }
 
 // isCutOff reports whether a pull failed on the way to the upstream. A firewall that inspects TLS
-// fails it on the certificate.
-func isCutOff(outcome probe.Outcome) bool {
-	return outcome.FromRuntime && (outcome.Failure.Cause == problem.Unreachable || outcome.Failure.Cause == problem.UnknownCA)
+// fails it on the certificate. containerd 1.x gives the first error that it met, which is the
+// mirror's if that is the one out of reach.
+func (t redirectTest) isCutOff(outcome probe.Outcome) bool {
+	return outcome.FromRuntime && outcome.FailedAt == t.registry &&
+		(outcome.Failure.Cause == problem.Unreachable || outcome.Failure.Cause == problem.UnknownCA)
 }

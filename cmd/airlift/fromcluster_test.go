@@ -25,6 +25,8 @@ type liveWorld struct {
 	// redirected are the nodes that try the mirror first, and linkCut keeps all from the upstream.
 	redirected map[string]bool
 	linkCut    bool
+	// distrusting are the nodes that lack the mirror's CA.
+	distrusting map[string]bool
 }
 
 func (w *liveWorld) add(plural, text string) {
@@ -42,7 +44,7 @@ func (w *liveWorld) addPod(name, ownerKind, owner, image, imageID string) {
 }
 
 func newLiveWorld(t *testing.T) *liveWorld {
-	w := &liveWorld{world: newWorld(t), redirected: map[string]bool{}}
+	w := &liveWorld{world: newWorld(t), redirected: map[string]bool{}, distrusting: map[string]bool{}}
 	w.cluster = kubetest.New(t, kubetest.Node("n1", "linux/amd64"), kubetest.Node("n2", "linux/amd64"))
 	w.cluster.Kubelet = func(pod *corev1.Pod) { kubetest.Pull(pod, func(image string) string { return w.pull(pod, image) }) }
 	w.env["KUBECONFIG"] = w.cluster.Kubeconfig
@@ -72,18 +74,26 @@ func newLiveWorld(t *testing.T) *liveWorld {
 	return w
 }
 
-// pull answers as containerd does: it tries a redirect, and then the upstream.
+// pull answers as containerd 1.x does: it tries a redirect and then the upstream, and gives the first error.
 func (w *liveWorld) pull(pod *corev1.Pod, image string) string {
 	name := ref.MustParse(image)
 	has := func(registry *tr.Memory, prefix string) bool {
 		return name.Digest != "" || registry.Tagged(prefix+name.Path+":"+name.Tag) != ""
 	}
 	ownLogin := w.cluster.Secrets[pod.Namespace+"/"+pod.Spec.ImagePullSecrets[0].Name] != nil
+	request := func(host string) string {
+		return `failed to do request: Head "https://` + strings.Replace(host, "docker.io", "registry-1.docker.io", 1) + `/v2/a/manifests/1": `
+	}
+	direct := name.Registry == w.mirror.Host
 	switch {
+	case w.distrusting[pod.Spec.NodeName] && (direct || w.linkCut || !has(w.images, "")):
+		return request(w.mirror.Host) + "x509: certificate signed by unknown authority"
+	case direct && has(w.stored, ""):
+		return ""
 	case w.redirected[pod.Spec.NodeName] && !ownLogin && has(w.stored, "k8s/"):
 		return ""
 	case w.linkCut:
-		return "failed to do request: dial tcp 192.0.2.2:443: connect: connection refused"
+		return request(name.Registry) + "dial tcp 192.0.2.2:443: connect: connection refused"
 	case has(w.images, ""):
 		return ""
 	}
@@ -205,6 +215,7 @@ func TestDoctorNamesUpstreamImagesThatTheMirrorLacks(t *testing.T) {
 	w := newLiveWorld(t)
 	w.run(0, "sync app.yaml"+toMirror)
 	w.run(1, "doctor --cluster").out("upstream images that the mirror lacks", "quay.io/tools/vip:1", "!shop/web:1", "verify --from-cluster")
+	w.run(1, "doctor --cluster --context test").out("verify --from-cluster --context test$")
 	w.run(0, "sync --image quay.io/tools/vip:1 --out theirs"+toMirror)
 	w.run(0, "doctor --cluster")
 }

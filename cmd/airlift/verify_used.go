@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/cmd/internal/pipeline"
+	"github.com/airlift/airlift/internal/inventory"
+	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/shell"
@@ -16,10 +19,11 @@ import (
 
 // verifyFromCluster checks that every workload of a cluster could start on a new node with the link cut.
 func verifyFromCluster(ctx context.Context, c *call) error {
-	// airlift.yaml's other inputs are no part of the question, and may be out of reach.
-	namespaces := c.config.FromNamespaces
+	// airlift.yaml's inputs are no part of the question. What it leaves out of a sync is still in the
+	// cluster, so only flags narrow this check.
 	c.config.ForgetInputs()
-	c.config.FromCluster, c.config.FromNamespaces, c.config.Add = true, namespaces, false
+	c.config.FromCluster, c.config.Add = true, false
+	c.config.FromNamespaces, c.config.Exclude = c.cli.StringSlice("from-namespace"), c.cli.StringSlice("exclude")
 	c.config.Values, c.config.Set, c.config.ReleaseName, c.config.StaticPods = nil, nil, "", nil
 	options, err := c.probeOptions()
 	if err != nil {
@@ -46,16 +50,86 @@ func verifyFromCluster(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	pulls, unreadErr := pipeline.UpstreamPulls(ctx, client, inv, used, private)
+	lackingBuilds, err := verify.Platforms(ctx, client, pipeline.RunningImages(inv, used), options)
+	errs := []error{c.missingImages(out, used), c.checkPause(out, inv), unstartable(inv), c.joinByNode(lackingBuilds)}
+	if err != nil {
+		return errors.Join(append(errs, err)...)
+	}
+	pulls, unread := pipeline.UpstreamPulls(ctx, client, inv, used)
+	for _, failure := range unread {
+		if private {
+			errs = append(errs, failure)
+		} else { // Most open registries ignore a login that they don't know.
+			c.warn(problem.Warning{Where: failure.Subject, Why: failure.Why, Fix: failure.Fix})
+		}
+	}
 	if len(pulls) > 0 {
-		c.note("Testing the nodes' redirects, with probes in %s", options.Namespace)
+		c.note("Testing the nodes' pulls, with probes in %s", options.Namespace)
 	}
 	redirects, probeErr := verify.Redirects(ctx, client, pulls, options)
-	err = errors.Join(c.missingImages(out, used), unreadErr, probeErr, c.printRedirects(redirects))
-	if err == nil {
-		c.say("Every workload could start on a new node with the link cut, once `airlift node install` has set it up like the others.")
+	if err := errors.Join(append(errs, probeErr, c.printRedirects(redirects))...); err != nil {
+		return err
 	}
-	return err
+	c.say("Every workload%s could start on a new node with the link cut, "+
+		"once `airlift node install` has set it up like the others.", c.narrowedBy())
+	return nil
+}
+
+// narrowedBy keeps a pass for a part of the cluster from reading as one for the whole.
+func (c *call) narrowedBy() string {
+	var flags []string
+	if len(c.config.FromNamespaces) > 0 {
+		flags = append(flags, "--from-namespace")
+	}
+	if len(c.config.Exclude) > 0 {
+		flags = append(flags, "--exclude")
+	}
+	if c.config.NodeSelector != "" {
+		flags = append(flags, "--node-selector")
+	}
+	if flags == nil {
+		return ""
+	}
+	return " that was checked (see " + strings.Join(flags, ", ") + ")"
+}
+
+// checkPause makes sure that `node install` gives a new node the mirror's pause image. No probe shows
+// that, since today's nodes have theirs already.
+func (c *call) checkPause(out *pipeline.Output, inv *inventory.Inventory) error {
+	needed := slices.ContainsFunc(inv.Images, func(image inventory.Image) bool { return image.Role == lock.Sandbox })
+	if !needed || out.Lock.Mirror.Sandbox != (ref.Ref{}) {
+		return nil
+	}
+	if out.Dir == "" {
+		c.warn(problem.Warning{
+			Why: "with no output folder, it is not confirmed that a new node's runtime gets the mirror's pause image",
+			Fix: "Name the folder that nodes are set up from with --dir.",
+		})
+		return nil
+	}
+	return problem.New(problem.PauseImage, "this lock names no pause image, "+
+		"so `airlift node install` leaves a new node's runtime with its own, which the mirror may lack").At(c.lockFile()).
+		Next("Add --from-cluster or --kubernetes-version to a run of `airlift sync --add`, or of `airlift save`.\n" +
+			"If you set the runtime's pause image yourself, pass --exclude '*/pause' to this check.")
+}
+
+// unstartable returns a failure for each workload that no mirror can help.
+func unstartable(inv *inventory.Inventory) error {
+	var errs []error
+	for _, w := range inv.Cluster.Workloads {
+		if w.Invalid != nil {
+			errs = append(errs, problem.New(problem.Other, "a container names no valid image: %s", strings.Join(w.Invalid, ", ")).
+				About(w.String()).Next("Correct the workload, or delete it."))
+		}
+		for _, image := range w.NeverPulled {
+			if slices.ContainsFunc(inv.Images, func(checked inventory.Image) bool { return checked.Ref == image }) {
+				errs = append(errs, problem.New(problem.Other, "its imagePullPolicy is Never, so a new node wouldn't pull it").
+					About(image.String()).At(w.String()).
+					Next("Change the policy to IfNotPresent. If every new node has the image already, pass it to --exclude."))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (c *call) printUsed(used []pipeline.UsedImage) {
@@ -92,7 +166,8 @@ func (c *call) missingImages(out *pipeline.Output, used []pipeline.UsedImage) er
 		}
 	}
 	for _, failure := range unmirrored {
-		errs = append(errs, failure.Next("Where the upstream can be reached, run:\n  %s", command))
+		errs = append(errs, failure.Next("Where the upstream can be reached, run:\n  %s\n"+
+			"For a registry that stays within reach, pass --exclude 'HOST/*' to this check.", command))
 	}
 	return errors.Join(errs...)
 }
@@ -144,6 +219,11 @@ func (c *call) printRedirects(redirects []verify.RedirectReport) error {
 	for _, registry := range slices.Compact(slices.Sorted(slices.Values(registries))) {
 		c.say("%s comes from the mirror on %d of %s.", registry, passed[registry], units.Count(len(nodes), "node"))
 	}
+	return c.joinByNode(failures)
+}
+
+// joinByNode lists together the nodes that fail for one reason.
+func (c *call) joinByNode(failures []*problem.Error) error {
 	if !c.json {
 		failures = foldPullFailures(&verify.ClusterReport{Failures: failures})
 	}

@@ -39,7 +39,7 @@ type Rendered struct {
 	// Uses has at least one entry for each image.
 	Uses             map[ref.Ref][]lock.Use
 	SecretNamespaces []string
-	// Sandbox is the pause image as nodes pull it. It is zero with no kubeadm input.
+	// Sandbox is the pause image as nodes pull it. It is zero with no kubeadm input and no cluster.
 	Sandbox  ref.Ref
 	Warnings []problem.Warning
 }
@@ -138,6 +138,11 @@ func (r renderer) name(source ref.Ref) ref.Ref {
 func (r renderer) renderKubeadm() error {
 	setup := r.inv.kubeadm
 	if setup == nil {
+		for _, image := range r.inv.Images { // A running cluster has a pause image, with or without kubeadm.
+			if image.Role == lock.Sandbox {
+				r.Sandbox = r.Naming.Pull(image.Ref)
+			}
+		}
 		return nil
 	}
 	for _, c := range setup.Components {

@@ -35,6 +35,7 @@ var (
 	Nodes                = Resource[corev1.Node]{"api/v1", "nodes"}
 	Pods                 = Resource[corev1.Pod]{"api/v1", "pods"}
 	Secrets              = Resource[corev1.Secret]{"api/v1", "secrets"}
+	ServiceAccounts      = Resource[corev1.ServiceAccount]{"api/v1", "serviceaccounts"}
 	PodDisruptionBudgets = Resource[policyv1.PodDisruptionBudget]{"apis/policy/v1", "poddisruptionbudgets"}
 )
 

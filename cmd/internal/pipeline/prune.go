@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
@@ -53,14 +55,15 @@ func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, keepClus
 		return nil, err
 	}
 	drop, keep := locks[:len(dropFiles):len(dropFiles)], locks[len(dropFiles):]
+	var unseen []*lock.Lock
 	if keepCluster {
 		used, err := r.usedByCluster(ctx, drop)
 		if err != nil {
 			return nil, err
 		}
-		keep = append(keep, used...)
+		keep, unseen = append(keep, used...), imagesWhere(drop, hasUnseenUse)
 	}
-	leftovers, err := mirror.Leftovers(ctx, client, drop, keep)
+	leftovers, err := mirror.Leftovers(ctx, client, drop, slices.Concat(keep, unseen))
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +79,7 @@ func (r *Run) Prune(ctx context.Context, dropFiles, keepFiles []string, keepClus
 }
 
 // usedByCluster returns, of each lock, the images that the cluster names by any of their names, or runs.
-func (r *Run) usedByCluster(ctx context.Context, locks []*lock.Lock) (used []*lock.Lock, err error) {
+func (r *Run) usedByCluster(ctx context.Context, locks []*lock.Lock) ([]*lock.Lock, error) {
 	whole := r.Config
 	whole.FromNamespaces = nil
 	cluster, err := readCluster(ctx, whole)
@@ -99,34 +102,64 @@ func (r *Run) usedByCluster(ctx context.Context, locks []*lock.Lock) (used []*lo
 	for _, pulled := range runningDigests(cluster) {
 		names = append(names, pulled...)
 	}
-	for _, l := range locks {
-		kept := *l
-		kept.Images = slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool {
-			target, _ := l.Target(image.Source)
-			return !slices.ContainsFunc(names, func(name ref.Ref) bool { return leadsTo(name, image, target, l.Mirror.Naming) })
-		})
-		used = append(used, &kept)
-	}
-	return used, nil
+	r.Warn(problem.Warning{
+		Why: "--keep-cluster can't see an image that only a ConfigMap, a custom resource or an old revision names",
+		Fix: "Look through the list for what an operator or a rollback may start, and pass its lock with --keep.",
+	})
+	return imagesWhere(locks, func(l *lock.Lock, image lock.Image) bool {
+		target, _ := l.Target(image.Source)
+		return slices.ContainsFunc(names, func(name ref.Ref) bool { return leadsTo(name, image, target, l.Mirror.Naming) })
+	}), nil
 }
 
-// leadsTo reports whether a pull of name, from the mirror or through a redirect, needs the image.
+// imagesWhere returns copies of the locks with only the images that are wanted.
+func imagesWhere(locks []*lock.Lock, wanted func(*lock.Lock, lock.Image) bool) (chosen []*lock.Lock) {
+	for _, l := range locks {
+		kept := *l
+		kept.Images = slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool { return !wanted(l, image) })
+		chosen = append(chosen, &kept)
+	}
+	return chosen
+}
+
+// hasUnseenUse is for what no workload names. A runtime keeps its pause image through a cluster's
+// upgrade, and controllers such as Flux pull charts and other artifacts.
+func hasUnseenUse(_ *lock.Lock, image lock.Image) bool {
+	isPause := image.Role == lock.Sandbox || path.Base(image.Source.Path) == "pause"
+	return isPause || image.Role == lock.Artifact || image.Source.IsChart()
+}
+
+// leadsTo reports whether a pull of name, from the mirror or through a redirect, may need the image.
 func leadsTo(name ref.Ref, image lock.Image, target lock.Target, naming ref.Naming) bool {
 	if name.Digest != "" {
-		return name.Digest == image.Digest ||
-			slices.ContainsFunc(image.Manifests(), func(m lock.Descriptor) bool { return m.Digest == name.Digest })
+		return hasDigest(image, name.Digest)
 	}
-	// The cluster may know the mirror by a host that the lock doesn't.
 	return slices.ContainsFunc(target.Names, func(have ref.Ref) bool {
-		return have.Tag == name.Tag && (have.Path == name.Path || have.Path == naming.Target(name).Path)
+		if have.Tag != name.Tag {
+			return false
+		}
+		place := naming.Relative(have)
+		// The cluster may know the mirror by a host and a prefix that the lock doesn't.
+		return place == naming.Relative(name) || place == naming.Redirected(name) || strings.HasSuffix(name.Path, "/"+place)
 	})
+}
+
+func hasDigest(image lock.Image, digest string) bool {
+	return digest == image.Digest ||
+		slices.ContainsFunc(image.Manifests(), func(m lock.Descriptor) bool { return m.Digest == digest })
 }
 
 // warnOfKubeadmImages speaks up when the locks that are kept most likely leave the cluster's own out.
 func (r *Run) warnOfKubeadmImages(leftovers []mirror.Leftover, drop, keep []*lock.Lock) {
-	ofKubeadm := func(image lock.Image) bool { return image.Role == lock.ControlPlane || image.Role == lock.Sandbox }
-	if slices.ContainsFunc(keep, func(l *lock.Lock) bool { return slices.ContainsFunc(l.Images, ofKubeadm) }) {
-		return
+	kept := map[lock.Role]bool{}
+	for _, l := range keep {
+		for _, image := range l.Images {
+			kept[image.Role] = true
+		}
+	}
+	// Every cluster has a pause image, so keeping that says nothing of the control plane's.
+	ofKubeadm := func(image lock.Image) bool {
+		return (image.Role == lock.ControlPlane || image.Role == lock.Sandbox) && !kept[image.Role]
 	}
 	goes := func(leftover mirror.Leftover) bool {
 		return leftover.SparedFor == "" && slices.ContainsFunc(drop, func(l *lock.Lock) bool {
@@ -137,7 +170,7 @@ func (r *Run) warnOfKubeadmImages(leftovers []mirror.Leftover, drop, keep []*loc
 	if slices.ContainsFunc(leftovers, goes) {
 		r.Warn(problem.Warning{
 			Why: "THIS DELETES KUBEADM'S IMAGES, and no kept lock has any. A cluster that runs them couldn't add a node or replace one",
-			Fix: "If a cluster uses this mirror, pass --keep-cluster, or its whole lock with --keep.",
+			Fix: "If a cluster uses this mirror, pass --keep-cluster with its --context, or its whole lock with --keep.",
 		})
 	}
 }

@@ -1,9 +1,11 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,7 +31,7 @@ const (
 	Missing  Standing = "missing"
 )
 
-// UsedImage is one image of a running cluster. docs/verify.md promises its JSON.
+// UsedImage is one image of a running cluster. docs/cluster.md promises its JSON.
 type UsedImage struct {
 	Image     ref.Ref  `json:"image"`
 	Standing  Standing `json:"status"`
@@ -38,6 +40,8 @@ type UsedImage struct {
 	Failure *problem.Error `json:"-"`
 	// Proof is the image's upstream name with a tag that only the mirror has, if there is such a tag.
 	Proof ref.Ref `json:"-"`
+	// Platforms are those that the mirror has, if the image says.
+	Platforms []string `json:"-"`
 }
 
 // OpenMirror returns the mirror that the lock names, or the one in --to if that is another or there is no lock.
@@ -55,10 +59,11 @@ func (r *Run) OpenMirror() (*Output, error) {
 }
 
 // CheckUsed looks in the mirror for every manifest and blob of a cluster's images. It also reports
-// whether it had to log in.
+// whether it had to log in. It may add the nodes' pause image to inv, whose order used follows.
 func (o *Output) CheckUsed(ctx context.Context, inv *inventory.Inventory) (used []UsedImage, private bool, err error) {
 	var check verify.MirrorCheck
 	var root ref.Root
+	o.addNodesPause(inv)
 	errs, err := o.withPullLogin(true, func(login auth.Login) (errs []error, err error) {
 		private = !login.IsZero()
 		check.Client, root, err = o.Connect(ctx, login)
@@ -72,24 +77,64 @@ func (o *Output) CheckUsed(ctx context.Context, inv *inventory.Inventory) (used 
 		return nil, false, err
 	}
 	used = make([]UsedImage, len(inv.Images))
+	running := runningDigests(inv.Cluster)
 	var group errgroup.Group
 	group.SetLimit(lookupsAtOnce)
 	for i, image := range inv.Images {
 		used[i] = UsedImage{Image: image.Ref, Standing: InMirror, Workloads: workloadsOf(image)}
 		name := check.Lock.Mirror.Targets[i].Names[0]
-		switch {
+		switch clash := o.heldByAnother(image.Ref, running[image.Ref]); {
 		case errs[i] != nil:
 			used[i].Standing, used[i].Failure = Missing, problem.From(errs[i])
-		case !o.NamesMirror(image.Ref):
-			used[i].Standing = Mirrored
-			group.Go(func() error {
-				used[i].Proof = proofOf(ctx, check.Client, image.Ref, name)
-				return nil
+		case clash != nil:
+			used[i].Standing, used[i].Failure = Missing, clash
+		default:
+			group.Go(func() (err error) {
+				if !o.NamesMirror(image.Ref) {
+					used[i].Standing, used[i].Proof = Mirrored, proofOf(ctx, check.Client, image.Ref, name)
+				}
+				used[i].Platforms, err = platformsIn(ctx, check.Client, name)
+				return err
 			})
 		}
 	}
-	_ = group.Wait()
-	return used, private, ctx.Err()
+	err = group.Wait()
+	return used, private, cmp.Or(ctx.Err(), err)
+}
+
+// addNodesPause adds the pause image that `node install` gives a runtime, which need not be kubeadm's.
+func (o *Output) addNodesPause(inv *inventory.Inventory) {
+	pause := o.Lock.Mirror.Sandbox
+	listed := slices.ContainsFunc(inv.Images, func(image inventory.Image) bool {
+		return o.Lock.Mirror.Pull(image.Ref) == pause
+	})
+	if pause != (ref.Ref{}) && !listed {
+		site := inventory.Location{Object: "the pause image of `airlift node install`"}
+		inv.Images = append(inv.Images, inventory.Image{Ref: pause, Role: lock.Sandbox, Sites: []inventory.Location{site}})
+	}
+}
+
+// heldByAnother returns a failure if the lock gives an upstream image's place in the mirror to
+// another registry's image. It returns nil if pods are seen to run that very content.
+func (o *Output) heldByAnother(image ref.Ref, running []ref.Ref) *problem.Error {
+	mirror := o.Lock.Mirror
+	if _, own := o.Lock.Image(image); own || image.Digest != "" || o.NamesMirror(image) {
+		return nil
+	}
+	place := mirror.Registry.Join(mirror.Redirected(image), image)
+	for _, target := range mirror.Targets {
+		if target.Adopted || !slices.Contains(target.Names, place) {
+			continue
+		}
+		other, _ := o.Lock.Image(target.Source)
+		same := slices.ContainsFunc(running, func(pulled ref.Ref) bool { return hasDigest(other, pulled.Digest) })
+		if same || other.Source.Repository() == image.Repository() {
+			return nil
+		}
+		return problem.New(problem.Other, "a redirect leads to %s, which is a copy of %s", place, other.Source).
+			Next("Run `airlift sync --add --image %s`. If it finds that the two differ, use --layout host.", image)
+	}
+	return nil
 }
 
 // NamesMirror reports whether an image is pulled from the mirror's registry, under any prefix.

@@ -35,6 +35,8 @@ type Server struct {
 	Workloads map[string][]string
 	// ConfigMaps are those of kube-system, by name.
 	ConfigMaps map[string]*corev1.ConfigMap
+	// Accounts are keyed by NAMESPACE/NAME.
+	Accounts map[string]*corev1.ServiceAccount
 	// Created has every pod that was admitted, and MostPods the most that existed at once.
 	Created  []*corev1.Pod
 	MostPods int

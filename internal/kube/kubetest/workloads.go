@@ -20,6 +20,9 @@ func (s *Server) handleWorkloads(mux *http.ServeMux) {
 		mux.HandleFunc("GET "+api+"/{plural}", s.listWorkloads)
 		mux.HandleFunc("GET "+api+"/namespaces/{namespace}/{plural}", s.listWorkloads)
 	}
+	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/serviceaccounts/{name}", func(w http.ResponseWriter, r *http.Request) {
+		answer(w, s.Accounts[key(r)])
+	})
 	mux.HandleFunc("GET /api/v1/secrets", s.listSecrets)
 	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":"%s+test"}`, Version) })
 	mux.HandleFunc("GET /api/v1/namespaces/kube-system/configmaps/{name}", func(w http.ResponseWriter, r *http.Request) {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/airlift/airlift/internal/kube"
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -37,6 +39,12 @@ type Workload struct {
 	Running map[ref.Ref]*Running
 	// PullSecrets are those of its templates and its pods.
 	PullSecrets []string
+	// Account is the service account of a template that lists no pull secret, whose pods get the account's.
+	Account string
+	// NeverPulled has the images whose imagePullPolicy is Never.
+	NeverPulled []ref.Ref
+	// Invalid names the containers that have no valid image.
+	Invalid []string
 }
 
 // Running is how pods use one image.
@@ -111,8 +119,7 @@ func (r *reader) add(o *object) {
 		r.owners[key{o.Metadata.Namespace, o.Kind, o.Metadata.Name}] = w
 	}
 	// A Deployment's old revisions and a CronJob's past Jobs start no pod. Any that they still have count.
-	retired := o.Kind == "Job" || o.Spec.Replicas != nil && *o.Spec.Replicas == 0
-	if controlled && retired {
+	if controlled && o.startsNoPod() {
 		return
 	}
 	pod := o.Spec.pod()
@@ -123,6 +130,8 @@ func (r *reader) add(o *object) {
 	}
 	if o.Kind == podKind {
 		w.addRunning(o)
+	} else if len(pod.ImagePullSecrets) == 0 {
+		w.Account = cmp.Or(w.Account, pod.ServiceAccount, "default")
 	}
 	r.addManifest(w, o)
 }
@@ -171,15 +180,19 @@ func (w *Workload) addRunning(pod *object) {
 // addManifest drops what tells one replica from another, so that a thousand make one manifest.
 func (r *reader) addManifest(w *Workload, o *object) {
 	pod := o.Spec.pod()
-	pod.NodeName, pod.ImagePullSecrets = "", nil
+	pod.NodeName, pod.ServiceAccount, pod.ImagePullSecrets = "", "", nil
 	pod.Volumes = slices.DeleteFunc(pod.Volumes, func(v volume) bool { return v.Image == nil })
 	o.Metadata, o.Status, o.Spec.Replicas = metadata{Name: w.Name, Namespace: w.Namespace}, status{}, nil
-	var invalid []string
 	for _, containers := range [][]container{pod.InitContainers, pod.Containers} {
 		for i, c := range containers {
-			if _, err := ref.Parse(c.Image); err != nil {
-				invalid, containers[i].Image = append(invalid, c.Name), ""
+			image, err := ref.Parse(c.Image)
+			if err != nil {
+				containers[i].Image = ""
+				r.addInvalid(w, c.Name)
+			} else if c.Policy == corev1.PullNever && !slices.Contains(w.NeverPulled, image) {
+				w.NeverPulled = append(w.NeverPulled, image)
 			}
+			containers[i].Policy = ""
 		}
 	}
 	manifest, _ := json.Marshal(o) // It holds only strings.
@@ -188,10 +201,15 @@ func (r *reader) addManifest(w *Workload, o *object) {
 		return
 	}
 	r.seen[sum], w.Manifests = true, append(w.Manifests, string(manifest))
-	for _, name := range invalid {
-		warning := problem.Warning{Where: w.String(), Why: "its container " + name + " names no valid image, so no node could start it as it is"}
-		if !slices.Contains(r.Warnings, warning) {
-			r.Warnings = append(r.Warnings, warning)
-		}
+}
+
+func (r *reader) addInvalid(w *Workload, container string) {
+	if slices.Contains(w.Invalid, container) {
+		return
 	}
+	w.Invalid = append(w.Invalid, container)
+	r.Warnings = append(r.Warnings, problem.Warning{
+		Where: w.String(),
+		Why:   "its container " + container + " names no valid image, so no node could start it as it is",
+	})
 }

@@ -2,6 +2,7 @@ package live
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,7 @@ type spec struct {
 	Template    *template `json:"template,omitempty"`
 
 	NodeName         string                        `json:"nodeName,omitempty"`
+	ServiceAccount   string                        `json:"serviceAccountName,omitempty"`
 	InitContainers   []container                   `json:"initContainers,omitempty"`
 	Containers       []container                   `json:"containers,omitempty"`
 	Volumes          []volume                      `json:"volumes,omitempty"`
@@ -48,11 +50,12 @@ type template struct {
 }
 
 type container struct {
-	Name    string     `json:"name"`
-	Image   string     `json:"image,omitempty"`
-	Command []string   `json:"command,omitempty"`
-	Args    []string   `json:"args,omitempty"`
-	Env     []variable `json:"env,omitempty"`
+	Name    string            `json:"name"`
+	Image   string            `json:"image,omitempty"`
+	Policy  corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	Command []string          `json:"command,omitempty"`
+	Args    []string          `json:"args,omitempty"`
+	Env     []variable        `json:"env,omitempty"`
 }
 
 type variable struct {
@@ -67,6 +70,22 @@ type volume struct {
 type status struct {
 	InitContainers []containerStatus `json:"initContainerStatuses"`
 	Containers     []containerStatus `json:"containerStatuses"`
+	Conditions     []condition       `json:"conditions"`
+}
+
+type condition struct {
+	Type   string `json:"type"`
+	Status string `json:"status"`
+}
+
+// startsNoPod is for a Job that has ended, and for a controller that is scaled to zero.
+func (o *object) startsNoPod() bool {
+	if o.Kind != "Job" {
+		return o.Spec.Replicas != nil && *o.Spec.Replicas == 0
+	}
+	return slices.ContainsFunc(o.Status.Conditions, func(c condition) bool {
+		return (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True"
+	})
 }
 
 type containerStatus struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/pull"
+	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
@@ -37,6 +38,17 @@ func pullFailed(message string) *problem.Error {
 		failure.Err = errTransient
 	}
 	return failure
+}
+
+var requested = regexp.MustCompile(`https?://([^/\s"]+)/v2/`)
+
+// lastRegistry takes the last, since CRI-O lists its mirrors' failures before the upstream's.
+func lastRegistry(message string) string {
+	requests := requested.FindAllStringSubmatch(message, -1)
+	if requests == nil {
+		return ""
+	}
+	return ref.CanonicalHost(requests[len(requests)-1][1])
 }
 
 var quoted = regexp.MustCompile(`image "([^"]+)"`)

@@ -40,6 +40,8 @@ type Outcome struct {
 	Failure *problem.Error
 	// FromRuntime is set if Failure is the runtime's answer to the pull, and not a failure of the node.
 	FromRuntime bool
+	// FailedAt is the registry of the last request that the runtime's answer quotes, or "".
+	FailedAt string
 }
 
 // Prober makes the pods and secrets of one run, and remembers them until they are deleted.

@@ -151,7 +151,7 @@ func outcomeOf(status corev1.ContainerStatus, events []corev1.Event) Outcome {
 		if message == "" || strings.Contains(message, "pull QPS exceeded") {
 			return Outcome{}
 		}
-		return Outcome{Failure: pullFailed(message), FromRuntime: true}
+		return Outcome{Failure: pullFailed(message), FromRuntime: true, FailedAt: lastRegistry(message)}
 	}
 	switch waiting.Reason {
 	case "CreateContainerError", "CreateContainerConfigError", "RunContainerError":
