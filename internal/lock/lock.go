@@ -18,8 +18,8 @@ type Lock struct {
 	Kubernetes []string `json:"kubernetes,omitempty"`
 	Images     []Image  `json:"images"`
 	// Files are those that `save` carries.
-	Files []File `json:"files,omitempty"`
-	Charts     []Chart  `json:"charts,omitempty"`
+	Files  []File  `json:"files,omitempty"`
+	Charts []Chart `json:"charts,omitempty"`
 	// Mirror is absent from a bundle's lock.
 	Mirror *Mirror `json:"mirror,omitempty"`
 }
