@@ -53,6 +53,10 @@ type Object struct {
 	Images      []Occurrence `json:"images,omitempty"`
 	// Untagged are suspects that are images if their repository is mirrored. Their Ref has no tag.
 	Untagged []Occurrence `json:"-"`
+	// TakesImage is set for a CRD whose objects have a field for their pods' image.
+	TakesImage bool `json:"-"`
+	// Imageless is set for a custom resource that names no main image. It is a suspect if its CRD takes one.
+	Imageless *Suspect `json:"-"`
 	// HelmHook lists the events that a hook runs on.
 	HelmHook string `json:"-"`
 }

@@ -25,8 +25,6 @@ const (
 // builtinGroups have a dot, like those of custom resources.
 var builtinGroups = []string{"*.k8s.io", "*.toolkit.fluxcd.io", "helm.cattle.io"}
 
-var prometheus = objectType{"monitoring.coreos.com", "Prometheus"}
-
 // implied deals with the images that a custom resource's controller picks. It runs after the walk.
 func (s *scanner) implied(n *yaml.Node, t objectType) {
 	if !strings.Contains(t.group, ".") || t.in(policyKinds) || s.stopped() {
@@ -38,14 +36,16 @@ func (s *scanner) implied(n *yaml.Node, t objectType) {
 		s.crossplanePackage(n)
 	case o.image != "" || o.field != "" || o.repository != "":
 		s.mainImage(n, o)
-		if t == prometheus && !isEmpty(yamledit.Get(n, "spec", "thanos")) {
-			s.mainImage(n, thanosSidecar)
+		for _, side := range sideOperands {
+			if t.in(side.kinds) && (side.with == "" || isSet(n, side.with)) {
+				s.mainImage(n, side)
+			}
 		}
 	case s.starts(n, t):
 	case t.in(installers) && namesChart(n, t):
 		s.chartInstaller(n)
 	case !glob.MatchAny(builtinGroups, t.group) && !t.in(installers) && t.kind != "KubeadmControlPlane":
-		s.versionWithoutImage(n)
+		s.unknownKind(n)
 	}
 	s.addSecretFields(n, t, o)
 }
@@ -62,9 +62,7 @@ func (s *scanner) mainImage(n *yaml.Node, o operand) {
 			return known.Repository() != o.repository
 		})
 		if len(named) != 1 || o.field == "" {
-			settling := append(s.ownWords(), o.repository)
-			s.report(n, "names no main image, so its operator picks one that no file names",
-				"Write the image into "+cmp.Or(o.field, "it"), settling)
+			s.reportDefault(n, o)
 			return
 		}
 		image, rule = named[0], namedByUser
@@ -79,14 +77,35 @@ func (s *scanner) mainImage(n *yaml.Node, o operand) {
 	s.object.Images = append(s.object.Images, found)
 }
 
+const noMainImage = "names no main image, so its operator picks one that no file names"
+
+// reportDefault reports an object that leaves an image to its operator. Where that image's repository is
+// known, the group's name settles nothing, since all the operator's images have it.
+func (s *scanner) reportDefault(n *yaml.Node, o operand) {
+	why, settling := noMainImage, s.ownWords()
+	switch {
+	case o.part != "":
+		why = fmt.Sprintf("names no image for its %s, so its operator picks one from %s", o.part, o.repository)
+		settling = namedAfter(path.Base(o.repository))
+	case o.repository != "":
+		settling = namedAfter(strings.TrimSuffix(s.object.Kind, "Cluster"), path.Base(o.repository))
+	}
+	s.report(n, why, "Write the image into "+cmp.Or(o.field, "it"), append(settling, o.repository))
+}
+
+// isSet reports whether a field, given as keys joined by dots, has a value other than false.
+func isSet(n *yaml.Node, field string) bool {
+	value := yamledit.Get(n, strings.Split(field, ".")...)
+	return field != "" && !isEmpty(value) && !strings.EqualFold(yamledit.Text(value), "false")
+}
+
 func (s *scanner) hasMainImage(n *yaml.Node, o operand) bool {
-	isSet := func(field string) bool { return field != "" && !isEmpty(yamledit.Get(n, strings.Split(field, ".")...)) }
-	if isSet(o.field) || slices.ContainsFunc(o.unless, isSet) {
+	if isSet(n, o.field) || slices.ContainsFunc(o.unless, func(field string) bool { return isSet(n, field) }) {
 		return true
 	}
 	if o.field == "" && o.image == "" {
 		return slices.ContainsFunc(s.mainImages, func(image ref.Ref) bool {
-			return strings.Contains(path.Base(image.Path), path.Base(o.repository))
+			return strings.Contains(path.Base(image.Path), path.Base(o.repository)) && !s.isSideImage(image, o)
 		})
 	}
 	isMain := func(container *yaml.Node) bool {
@@ -100,6 +119,14 @@ func (s *scanner) hasMainImage(n *yaml.Node, o operand) bool {
 		}
 	}
 	return true
+}
+
+// isSideImage reports whether an image is that of another of the object's parts than o.
+func (s *scanner) isSideImage(image ref.Ref, o operand) bool {
+	t := objectType{s.object.Group, s.object.Kind}
+	return slices.ContainsFunc(sideOperands, func(side operand) bool {
+		return t.in(side.kinds) && side.part != o.part && path.Base(side.repository) == path.Base(image.Path)
+	})
 }
 
 func isEmpty(n *yaml.Node) bool {
@@ -193,9 +220,22 @@ func namedAfter(words ...string) (patterns []string) {
 	return patterns
 }
 
-// report makes a suspect of the whole object, unless the user has named an image whose repository
-// matches one of settling, or has a rule for the object.
+// report makes a suspect of the whole object, unless that is settled.
 func (s *scanner) report(n *yaml.Node, why, fix string, settling []string) {
+	if !s.isSettled(n, settling) && s.spend(budget.Suspects, 1) {
+		s.suspects = append(s.suspects, s.objectSuspect(why, fix))
+	}
+}
+
+func (s *scanner) objectSuspect(why, fix string) Suspect {
+	name := s.object.String()
+	return Suspect{Line: s.object.Line, Object: name, Rule: impliedRule, Text: name, Why: why,
+		Fix: fmt.Sprintf("%s, or name the images with --image. If none is missing, pass --exclude %s.", fix, name)}
+}
+
+// isSettled reports whether the user has named an image whose repository matches one of settling, or has
+// excluded the object, or has a rule for it.
+func (s *scanner) isSettled(n *yaml.Node, settling []string) bool {
 	isOwn := func(known ref.Ref) bool {
 		return slices.ContainsFunc(s.object.Images, func(o Occurrence) bool { return o.Ref == known })
 	}
@@ -208,17 +248,9 @@ func (s *scanner) report(n *yaml.Node, why, fix string, settling []string) {
 	byRule := func(o Occurrence) bool {
 		return slices.ContainsFunc(s.rules, func(r rule) bool { return r.user && r.kinds != nil && r.name == o.Rule })
 	}
-	name := s.object.String()
-	if !s.reread(len(s.options.Known)) || slices.ContainsFunc(s.options.Known, settles) ||
-		slices.ContainsFunc(s.object.Images, byRule) {
-		return
-	}
-	if glob.MatchAny(s.options.Exclude, name) || s.ruleIgnores("version", yamledit.Text(n, "spec", "version")) ||
-		!s.spend(budget.Suspects, 1) {
-		return
-	}
-	s.suspects = append(s.suspects, Suspect{Line: s.object.Line, Object: name, Rule: impliedRule, Text: name, Why: why,
-		Fix: fmt.Sprintf("%s, or name the images with --image. If none is missing, pass --exclude %s.", fix, name)})
+	return !s.reread(len(s.options.Known)) || slices.ContainsFunc(s.options.Known, settles) ||
+		slices.ContainsFunc(s.object.Images, byRule) || glob.MatchAny(s.options.Exclude, s.object.String()) ||
+		s.ruleIgnores("version", yamledit.Text(n, "spec", "version"))
 }
 
 // ruleIgnores reports whether one of the user's rules ignores a value below spec.

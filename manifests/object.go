@@ -79,6 +79,7 @@ func (s *scanner) note(n *yaml.Node, t objectType) {
 	case t.kind == "CustomResourceDefinition":
 		o.Defines = yamledit.Text(n, "spec", "group") + "/" + yamledit.Text(n, "spec", "names", "kind")
 		o.ClusterScoped = yamledit.Text(n, "spec", "scope") == "Cluster"
+		o.TakesImage = takesImage(n)
 	case t == objectType{"", "Pod"}:
 		o.HostNetwork = strings.EqualFold(yamledit.Text(n, "spec", "hostNetwork"), "true")
 	case t == objectType{"", "ServiceAccount"}:

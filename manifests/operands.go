@@ -5,6 +5,9 @@ import "slices"
 // operand is the public API of a custom resource whose operator starts pods. A path is keys joined by dots.
 type operand struct {
 	kinds []string
+	// part names an image that the operator runs beside the main one. It does so only if the field called
+	// with is set, where one is given.
+	part, with string
 	// field holds the main image. The operator picks one by itself if that is empty.
 	field string
 	// unless are other fields that choose the image, or that make the operator start no pod.
@@ -46,12 +49,6 @@ func monitoring(container, repository string, kinds ...string) operand {
 	return o
 }
 
-// thanosSidecar is what a Prometheus with spec.thanos runs beside its main image.
-var thanosSidecar = operand{
-	field: "spec.thanos.image", unless: []string{"spec.thanos.baseImage"}, container: "thanos-sidecar",
-	repository: "quay.io/thanos/thanos", image: "quay.io/thanos/thanos:v{spec.thanos.version}",
-}
-
 func victoriaMetrics(kind, name string) operand {
 	return operand{
 		kinds: []string{"operator.victoriametrics.com/" + kind}, repository: "docker.io/victoriametrics/" + name,
@@ -64,6 +61,19 @@ const (
 	elasticAgent     = "elastic-agent/elastic-agent"
 	elasticAgentTo8  = "beats/elastic-agent"
 	crossplaneSystem = "crossplane-system"
+)
+
+const (
+	otelOperator  = "ghcr.io/open-telemetry/opentelemetry-operator/"
+	otelCollector = "ghcr.io/open-telemetry/opentelemetry-collector-releases/opentelemetry-collector"
+	oracleMySQL   = "container-registry.oracle.com/mysql/"
+)
+
+var (
+	awx           = []string{"awx.ansible.com/AWX"}
+	collector     = []string{"opentelemetry.io/OpenTelemetryCollector"}
+	innoDBCluster = []string{"mysql.oracle.com/InnoDBCluster"}
+	vitessCluster = []string{"planetscale.com/VitessCluster"}
 )
 
 var operands = []operand{
@@ -93,7 +103,15 @@ var operands = []operand{
 		pullSecrets: inSpec},
 	{kinds: []string{"k8s.mariadb.com/MariaDB"}, field: "spec.image", repository: "docker.io/library/mariadb",
 		pullSecrets: inSpec},
-	{kinds: []string{"opentelemetry.io/OpenTelemetryCollector"}, field: "spec.image"},
+	{kinds: []string{"postgresql.cnpg.io/Pooler"}, repository: "ghcr.io/cloudnative-pg/pgbouncer",
+		unless: []string{"spec.pgbouncer.image", "spec.pgbouncer.imageCatalogRef"}},
+	{kinds: collector, field: "spec.image", repository: otelCollector},
+	{kinds: []string{"opentelemetry.io/TargetAllocator"}, field: "spec.image",
+		repository: otelOperator + "target-allocator"},
+	{kinds: []string{"opentelemetry.io/Instrumentation"}, repository: otelOperator + "autoinstrumentation"},
+	{kinds: awx, unless: []string{"spec.image"}, repository: "quay.io/ansible/awx"},
+	{kinds: innoDBCluster, repository: oracleMySQL + "community-server", pullSecrets: inSpec},
+	{kinds: vitessCluster, unless: []string{"spec.images"}, repository: "docker.io/vitess/lite", pullSecrets: inSpec},
 	{kinds: []string{"acid.zalan.do/postgresql"}, field: "spec.dockerImage"},
 	{kinds: []string{"minio.min.io/Tenant"}, field: "spec.image", repository: "quay.io/minio/minio",
 		pullSecret: "spec.imagePullSecret"},
@@ -101,10 +119,27 @@ var operands = []operand{
 	{kinds: []string{"kafka.strimzi.io/KafkaConnect", "kafka.strimzi.io/KafkaMirrorMaker2", "kafka.strimzi.io/KafkaBridge"},
 		pullSecrets: []string{"spec.template.pod.imagePullSecrets"}},
 	{kinds: []string{
-		"k8s.keycloak.org/Keycloak", "psmdb.percona.com/PerconaServerMongoDB", "mysql.oracle.com/InnoDBCluster",
+		"k8s.keycloak.org/Keycloak", "psmdb.percona.com/PerconaServerMongoDB",
 		"postgres-operator.crunchydata.com/PostgresCluster",
 	}, pullSecrets: inSpec},
 	{kinds: crossplanePackages, pullSecrets: []string{"spec.packagePullSecrets"}, secretNamespace: crossplaneSystem},
+}
+
+// sideOperands are what operators run beside an object's main image.
+var sideOperands = []operand{
+	{kinds: []string{"monitoring.coreos.com/Prometheus"}, part: "Thanos sidecar", with: "spec.thanos",
+		field: "spec.thanos.image", unless: []string{"spec.thanos.baseImage"}, container: "thanos-sidecar",
+		repository: "quay.io/thanos/thanos", image: "quay.io/thanos/thanos:v{spec.thanos.version}"},
+	{kinds: collector, part: "target allocator", with: "spec.targetAllocator.enabled",
+		field: "spec.targetAllocator.image", repository: otelOperator + "target-allocator"},
+	{kinds: awx, part: "execution environment", field: "spec.control_plane_ee_image",
+		repository: "quay.io/ansible/awx-ee"},
+	{kinds: awx, part: "cache", unless: []string{"spec.redis_image"}, repository: "docker.io/library/redis"},
+	{kinds: awx, part: "database", unless: []string{"spec.postgres_image", "spec.postgres_configuration_secret"},
+		repository: "quay.io/sclorg/postgresql-15-c9s"},
+	{kinds: innoDBCluster, part: "router", repository: oracleMySQL + "community-router"},
+	{kinds: vitessCluster, part: "etcd", field: "spec.globalLockserver.etcd.image",
+		unless: []string{"spec.globalLockserver.external"}, repository: "quay.io/coreos/etcd"},
 }
 
 var crossplanePackages = []string{"pkg.crossplane.io/Provider", "pkg.crossplane.io/Configuration", "pkg.crossplane.io/Function"}

@@ -33,9 +33,34 @@ var (
 // versionField is a version that an object gives, with its keys below spec.
 type versionField struct{ path, version string }
 
+// unknownKind deals with a custom resource that is in no table.
+func (s *scanner) unknownKind(n *yaml.Node) {
+	spec := yamledit.Get(n, "spec")
+	if namesMainImage(spec, s.isOwnWord) {
+		return
+	}
+	versions := s.versionsIn(spec)
+	// A template in Cluster API is one of machines, whose control plane gives the images.
+	if !strings.HasSuffix(s.object.Group, "cluster.x-k8s.io") {
+		for _, f := range s.versionsIn(yamledit.Get(spec, "template", "spec")) {
+			versions = append(versions, versionField{"template.spec." + f.path, f.version})
+		}
+	}
+	s.versionWithoutImage(n, versions)
+	if len(versions) == 0 && !s.isSettled(n, s.ownWords()) {
+		suspect := s.objectSuspect(noMainImage, "Write the image into it")
+		s.object.Imageless = &suspect
+	}
+}
+
+// isOwnWord reports whether a word is a part of the object's kind or group.
+func (s *scanner) isOwnWord(word string) bool {
+	return len(word) >= 3 && strings.Contains(strings.ToLower(s.object.Group+"/"+s.object.Kind), strings.ToLower(word))
+}
+
 // versionWithoutImage reports a resource of any kind that gives a program's version, and not its image.
-func (s *scanner) versionWithoutImage(n *yaml.Node) {
-	for _, f := range s.versionsIn(yamledit.Get(n, "spec")) {
+func (s *scanner) versionWithoutImage(n *yaml.Node, versions []versionField) {
+	for _, f := range versions {
 		// An image of this very version, which the object or the user names, is the main one.
 		hasVersion := func(image ref.Ref) bool { return tagHas(image.Tag, strings.ReplaceAll(f.version, "+", "-")) }
 		isNamed := strings.Contains(f.version, ".") && slices.ContainsFunc(s.mainImages, hasVersion)
@@ -56,8 +81,7 @@ func (s *scanner) versionWithoutImage(n *yaml.Node) {
 // spec.version or a key that is named after the kind or group, such as spec.kafka.version or
 // spec.postgresVersion, any version counts. Under another, such as spec.general.version, a release's does.
 func (s *scanner) versionsIn(spec *yaml.Node) (found []versionField) {
-	own := strings.ToLower(s.object.Group + "/" + s.object.Kind)
-	isOwn := func(word string) bool { return len(word) >= 3 && strings.Contains(own, strings.ToLower(word)) }
+	isOwn := s.isOwnWord
 	if namesMainImage(spec, isOwn) {
 		return nil
 	}
@@ -104,6 +128,22 @@ func namesMainImage(n *yaml.Node, isOwn func(string) bool) bool {
 		}
 	}
 	return false
+}
+
+// podSettings, beside an image in a schema, tell a container's image from a disk's or a machine's.
+var podSettings = []string{"image-pull-policy", "image-pull-secrets", "tolerations", "affinity", "pod-template"}
+
+// takesImage reports whether a CRD's objects have a field for the image of their pods.
+func takesImage(crd *yaml.Node) bool {
+	return slices.ContainsFunc(yamledit.Items(crd, "spec", "versions"), func(version *yaml.Node) bool {
+		hasImage, hasPods := false, false
+		for key := range yamledit.Entries(yamledit.Get(version,
+			"schema", "openAPIV3Schema", "properties", "spec", "properties")) {
+			hasImage = hasImage || slices.Contains(mainImageKeys, normalKey(key.Value))
+			hasPods = hasPods || slices.Contains(podSettings, normalKey(key.Value))
+		}
+		return hasImage && hasPods
+	})
 }
 
 // tagHas reports whether a version is a whole part of a tag, or its start: 16 is in 16.4 and not in 1.16.

@@ -70,6 +70,8 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	}
 	g.dropExcluded()
 	g.settleUntagged()
+	g.reportImageless()
+	g.reportCompanions()
 	g.warnOfBitnami()
 	g.carryReleases()
 	for _, in := range g.inputs {

@@ -1,0 +1,87 @@
+package inventory
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/airlift/airlift/internal/ref"
+	"github.com/airlift/airlift/internal/text/glob"
+)
+
+// reportImageless reports the custom resources that leave out an image for which their CRD has a field.
+func (g *gatherer) reportImageless() {
+	takesImage := map[string]bool{}
+	for _, in := range g.inputs {
+		for _, o := range in.objects {
+			if o.TakesImage {
+				takesImage[o.Defines] = true
+			}
+		}
+	}
+	for _, in := range g.inputs {
+		for _, o := range in.objects {
+			if o.Imageless != nil && takesImage[o.Group+"/"+o.Kind] {
+				g.Suspects = append(g.Suspects, suspectIn(in.Origin, *o.Imageless))
+			}
+			o.Imageless = nil
+		}
+	}
+}
+
+// companion is an image that a controller adds to the pods that it starts, by a name that is compiled in.
+type companion struct {
+	// controller matches the path of the controller's image, and olderTags are its releases that add none.
+	controller string
+	olderTags  []string
+	repository string
+	// setting is where the controller takes another name.
+	setting string
+}
+
+var companions = []companion{
+	{controller: "*argoproj?workflow-controller", repository: "quay.io/argoproj/argoexec",
+		setting: "--executor-image"},
+	{controller: "*minio?operator", olderTags: []string{"v4.*", "v5.*"}, repository: "quay.io/minio/operator-sidecar",
+		setting: "OPERATOR_SIDECAR_IMAGE"},
+}
+
+func (c companion) comesWith(image ref.Ref) bool {
+	return glob.Match(c.controller, image.Path) && !glob.MatchAny(c.olderTags, image.Tag)
+}
+
+// reportCompanions reports each controller whose companion is named by no input and no flag.
+func (g *gatherer) reportCompanions() {
+	named := slices.Clone(g.options.Known)
+	for _, in := range g.inputs {
+		named = append(named, in.images()...)
+	}
+	for _, c := range companions {
+		isCompanion := func(image ref.Ref) bool { return strings.HasSuffix(image.Path, path.Base(c.repository)) }
+		if slices.ContainsFunc(named, c.comesWith) && !slices.ContainsFunc(named, isCompanion) &&
+			!g.options.Excludes(c.repository) {
+			g.reportCompanion(c)
+		}
+	}
+}
+
+func (g *gatherer) reportCompanion(c companion) {
+	for _, in := range g.inputs {
+		for _, o := range in.objects {
+			for _, image := range o.Images {
+				if !c.comesWith(image.Ref) || g.skips(o) {
+					continue
+				}
+				g.Suspects = append(g.Suspects, Suspect{
+					Site: Location{File: in.Origin, Line: image.Line, Object: o.String(), Rule: "implied"},
+					Text: o.String(),
+					Why:  fmt.Sprintf("adds %s to the pods that it starts, and no file names that image", c.repository),
+					Fix: fmt.Sprintf("Give it that image in %s, or name it with --image. "+
+						"If it isn't needed, pass --exclude %s.", c.setting, c.repository),
+				})
+				return
+			}
+		}
+	}
+}
