@@ -15,6 +15,7 @@ import (
 	"github.com/airlift/airlift/internal/layout"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
+	"github.com/airlift/airlift/internal/text/charset"
 	"github.com/airlift/airlift/internal/text/redact"
 )
 
@@ -174,6 +175,7 @@ func (r *Reader) readValues(ctx context.Context, address string) (helm.Values, e
 	var err error
 	switch {
 	case known:
+		return values, r.count(values.Data, values.Origin)
 	case isWebAddress(address):
 		values.Data, err = r.download(ctx, address, redact.URL(address))
 	case strings.Contains(address, "://"):
@@ -185,11 +187,18 @@ func (r *Reader) readValues(ctx context.Context, address string) (helm.Values, e
 	if err != nil {
 		return values, err
 	}
+	values.Data = charset.Decode(values.Data) // Helm 4 can't read UTF-16.
+	values.Origin = redact.URL(address)
+	if flaw := valuesFlaw(values); flaw != nil {
+		r.Warnings = append(r.Warnings, problem.Warning{
+			Where: flaw.Where, Why: flaw.Why + ", so the chart may not get these values", Fix: flaw.Fix,
+		})
+	}
 	if r.values == nil {
 		r.values = map[string]helm.Values{}
 	}
 	r.values[address] = values
-	return values, r.count(values.Data, redact.URL(address))
+	return values, r.count(values.Data, values.Origin)
 }
 
 // Template returns a chart's file with its Data, as helm renders it for a site.
@@ -197,9 +206,10 @@ func (r *Reader) Template(ctx context.Context, file File, site helm.Site) (File,
 	origin := strings.TrimSuffix(file.Origin, renderedNote)
 	output, err := file.Release.Template(ctx, site)
 	if err != nil {
-		return File{}, helmFailure(ctx, err, origin, "render",
+		failure := helmFailure(ctx, err, origin, "render",
 			"Correct the chart or its values until `helm template` renders it. If it needs an API, "+
 				"add that CRD to the inputs, or pass --api-versions.")
+		return File{}, cmp.Or(ctx.Err(), withValuesFlaws(failure, file.Release))
 	}
 	file.Data, err = r.asText(output, origin)
 	return file, err

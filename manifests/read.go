@@ -61,6 +61,8 @@ type Reader struct {
 	LocalPaths []string
 	// Charts counts the charts that were rendered with the settings of Chart.
 	Charts int
+	// Warnings grows by each values file that helm may misread.
+	Warnings []problem.Warning
 
 	values map[string]helm.Values
 }

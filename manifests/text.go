@@ -50,23 +50,8 @@ func (r *Reader) asText(raw []byte, origin string) ([]byte, error) {
 		return nil, err
 	}
 	data := charset.Decode(raw)
-	head := data[:min(len(data), 4096)]
-	if bytes.IndexByte(head, 0) >= 0 {
-		return nil, problem.BadInput("this is a binary file, or text that is neither UTF-8 nor UTF-16 with a byte order mark").At(origin).
-			Next("Save text as UTF-8, and unpack an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
-	}
-	for _, other := range notManifests {
-		if other.start.Match(head) {
-			return nil, problem.BadInput("%s", other.why).At(origin).Next("%s", other.fix)
-		}
-	}
-	if !utf8.Valid(data) {
-		at := 0
-		for c, size := utf8.DecodeRune(data); c != utf8.RuneError || size != 1; c, size = utf8.DecodeRune(data[at:]) {
-			at += size
-		}
-		return nil, problem.BadInput("this line is not UTF-8, and kubectl would refuse it too").
-			At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at]))).Next("Save the file as UTF-8.")
+	if err := notYAML(data, origin); err != nil {
+		return nil, err
 	}
 	// YAML takes these for text, and so may parse them into something else without complaint.
 	for _, copied := range []string{"\n\u00a0", "apiVersion:\u00a0", "image:\u00a0"} {
@@ -78,4 +63,27 @@ func (r *Reader) asText(raw []byte, origin string) ([]byte, error) {
 		return raw, nil // A rewrite changes no byte that it need not, and so keeps this mark.
 	}
 	return data, nil
+}
+
+// notYAML says what data is, if it can't be YAML.
+func notYAML(data []byte, origin string) *problem.Error {
+	head := data[:min(len(data), 4096)]
+	if bytes.IndexByte(head, 0) >= 0 {
+		return problem.BadInput("this is a binary file, or text that is neither UTF-8 nor UTF-16 with a byte order mark").At(origin).
+			Next("Save text as UTF-8, and unpack an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
+	}
+	for _, other := range notManifests {
+		if other.start.Match(head) {
+			return problem.BadInput("%s", other.why).At(origin).Next("%s", other.fix)
+		}
+	}
+	if !utf8.Valid(data) {
+		at := 0
+		for c, size := utf8.DecodeRune(data); c != utf8.RuneError || size != 1; c, size = utf8.DecodeRune(data[at:]) {
+			at += size
+		}
+		return problem.BadInput("this line is not UTF-8, and kubectl or helm would refuse it too").
+			At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at]))).Next("Save the file as UTF-8.")
+	}
+	return nil
 }

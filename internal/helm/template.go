@@ -34,6 +34,8 @@ type Release struct {
 type Values struct {
 	Data    []byte
 	Address string
+	// Origin names the file in messages. It is empty for values that an object holds.
+	Origin string
 }
 
 // Site is what a chart's templates can learn about the cluster.
@@ -69,9 +71,20 @@ func (r Release) Template(ctx context.Context, site Site) ([]byte, error) {
 	}
 	output, err := call{args: r.arguments(site, chart, files), secrets: r.secrets()}.run(ctx)
 	if err != nil && strings.Contains(err.Error(), folder) {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), folder+string(filepath.Separator), ""))
+		return nil, errors.New(r.inUsersNames(err.Error(), folder, files))
 	}
 	return output, err
+}
+
+// inUsersNames replaces the names of the temporary copies in helm's message.
+func (r Release) inUsersNames(message, folder string, valuesFiles []string) string {
+	var pairs []string
+	for i, values := range r.Values {
+		if values.Origin != "" {
+			pairs = append(pairs, valuesFiles[i], values.Origin)
+		}
+	}
+	return strings.NewReplacer(append(pairs, folder+string(filepath.Separator), "")...).Replace(message)
 }
 
 func (r Release) arguments(site Site, chart string, valuesFiles []string) []string {

@@ -52,6 +52,7 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	if err := g.read(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
+	g.Warnings = append(g.Warnings, g.reader.Warnings...)
 	if err := g.addCluster(ctx); err != nil {
 		return nil, err
 	}
