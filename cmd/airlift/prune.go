@@ -18,7 +18,7 @@ func (c *call) pruneCommand() *cli.Command {
 		Description: "It never deletes a digest that a kept image needs, or that a tag unknown to the locks shares. " +
 			"The space comes back when the registry collects its garbage.",
 		UsageText: "airlift prune --drop old.lock --keep airlift-out/airlift.lock --yes",
-		Flags: append(c.settings(mirrorSettings, []string{"kubeconfig", "context"}),
+		Flags: append(c.settings(mirrorSettings, []string{"kubeconfig", "context", "kubeadm"}),
 			pathsFlag("drop", "a `LOCK` whose images are no longer needed"),
 			pathsFlag("keep", "a `LOCK` whose images must stay"),
 			&cli.BoolFlag{Name: "keep-cluster", Usage: "also keep all that the running cluster uses"},

@@ -173,6 +173,22 @@ func TestAnotherRegistrysImageIsNotTakenForIt(t *testing.T) {
 	w.run(0, fromCluster)
 }
 
+func TestClusterNewerThanAirliftNeedsItsKubeadm(t *testing.T) {
+	w := newLiveWorld(t)
+	config := w.cluster.ConfigMaps["kubeadm-config"].Data
+	config["ClusterConfiguration"] = strings.Replace(config["ClusterConfiguration"], kubetest.Version, "v1.99.0", 1)
+	list := strings.ReplaceAll(w.run(0, "images --kubernetes-version "+kubetest.Version).stdout, kubetest.Version, "v1.99.0")
+	w.write("kubeadm", "#!/bin/sh\n[ $1 = version ] && exec echo v1.99.0\necho '"+strings.TrimSpace(list)+"'\n")
+	for _, name := range []string{"apiserver", "controller-manager", "scheduler", "proxy"} {
+		w.images.Put("kube-"+name+":v1.99.0", tr.Standard(name))
+	}
+	w.redirected["n1"], w.redirected["n2"] = true, true
+	w.run(0, "sync --from-cluster --kubeadm ./kubeadm"+toMirror)
+	w.run(2, fromCluster).err("--kubeadm PATH")
+	w.run(0, fromCluster+" --kubeadm ./kubeadm").out("kube-proxy:v1.99.0")
+	w.run(0, "prune --drop airlift-out/airlift.lock --keep-cluster --kubeadm ./kubeadm").out("Nothing to delete")
+}
+
 func TestCronJobsUnfinishedJobCounts(t *testing.T) {
 	w := newLiveWorld(t)
 	for name, condition := range map[string]string{"waiting": "Suspended", "done": "Complete", "given-up": "Failed"} {

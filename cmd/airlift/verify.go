@@ -23,7 +23,7 @@ func (c *call) verifyCommand() *cli.Command {
 			"With --from-cluster, it checks that every workload of a running cluster could start with the link cut. " +
 			"With --bundle, it hashes a bundle and needs no registry.",
 		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --from-cluster\nairlift verify --bundle site.tar",
-		Flags: append(c.settings([]string{"lock", "verify-key", "from-cluster", "from-namespace", "exclude", "to", "pull-from", "layout"},
+		Flags: append(c.settings([]string{"lock", "verify-key", "from-cluster", "from-namespace", "exclude", "kubeadm", "to", "pull-from", "layout"},
 			probeSettings, mirrorSettings),
 			dirFlag(),
 			pathsFlag("bundle", "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"),
@@ -46,6 +46,9 @@ func runVerify(ctx context.Context, c *call) error {
 			return c.usageError("--from-cluster is a check of its own, and doesn't go with --cluster, --bundle or --deep")
 		}
 		return verifyFromCluster(ctx, c)
+	}
+	if c.cli.IsSet("kubeadm") {
+		return c.usageError("--kubeadm goes with --from-cluster")
 	}
 	if slices.ContainsFunc([]string{"exclude", "to", "pull-from", "layout"}, c.cli.IsSet) {
 		return c.usageError("--to, --pull-from, --layout and --exclude go with --from-cluster; the other checks follow the lock")

@@ -21,8 +21,9 @@ import (
 func verifyFromCluster(ctx context.Context, c *call) error {
 	// airlift.yaml's inputs are no part of the question. What it leaves out of a sync is still in the
 	// cluster, so only flags narrow this check.
+	kubeadm := c.config.Kubeadm
 	c.config.ForgetInputs()
-	c.config.FromCluster, c.config.Add = true, false
+	c.config.FromCluster, c.config.Add, c.config.Kubeadm = true, false, kubeadm
 	c.config.FromNamespaces, c.config.Exclude = c.cli.StringSlice("from-namespace"), c.cli.StringSlice("exclude")
 	c.config.Values, c.config.Set, c.config.ReleaseName, c.config.StaticPods = nil, nil, "", nil
 	options, err := c.probeOptions()

@@ -99,7 +99,7 @@ func (g *gatherer) addWorkload(w *live.Workload) error {
 // addPause adds the one image that every pod needs and none names.
 func (g *gatherer) addPause(ctx context.Context) error {
 	cluster := g.request.Cluster
-	plan, err := kubeadm.Prepare(ctx, kubeadm.Request{Versions: []string{cluster.Version}})
+	plan, err := kubeadm.Prepare(ctx, kubeadm.Request{Versions: []string{cluster.Version}, Program: g.request.Kubeadm})
 	if err != nil {
 		return problem.From(err).At(FromCluster)
 	}

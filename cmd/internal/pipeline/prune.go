@@ -86,7 +86,7 @@ func (r *Run) usedByCluster(ctx context.Context, locks []*lock.Lock) ([]*lock.Lo
 	if err != nil {
 		return nil, err
 	}
-	inv, err := inventory.Gather(ctx, inventory.Request{Cluster: cluster, Rules: r.Config.Rules})
+	inv, err := inventory.Gather(ctx, inventory.Request{Cluster: cluster, Rules: r.Config.Rules, Kubeadm: r.Config.Kubeadm})
 	if err != nil {
 		return nil, err
 	}
