@@ -24,5 +24,5 @@ contents:
   - {src: packaging/airlift-serve.service, dst: /usr/lib/systemd/system/airlift-serve.service, file_info: {mode: 0644}}
   # The manual travels with the program, since nothing can be looked up where it goes.
   - {src: README.md, dst: /usr/share/doc/airlift/README.md, file_info: {mode: 0644}}
-  - {src: docs, dst: /usr/share/doc/airlift/docs/, file_info: {mode: 0644}}
-  - {src: examples, dst: /usr/share/doc/airlift/examples/, file_info: {mode: 0644}}
+  - {src: docs, dst: /usr/share/doc/airlift/docs, file_info: {mode: 0644}}
+  - {src: examples, dst: /usr/share/doc/airlift/examples, file_info: {mode: 0644}}
