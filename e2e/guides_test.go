@@ -98,7 +98,7 @@ func TestGuidesForACluster(t *testing.T) {
 		desk.await("kubectl -n sales rollout status --timeout 20s deployment/web")
 
 		check(os.CopyFS(desk.Path("clusters/site"), os.DirFS("testdata/gitops")))
-		desk.run("helm package web; helm push web-1.0.0.tgz oci://quay.io/example/charts; git init; git add clusters")
+		desk.run("helm package web --version 2.0.0; helm push web-2.0.0.tgz oci://quay.io/example/charts; git init; git add clusters")
 		guide.finish().says("oci://"+mirrorRoot, mirrorRoot+"/example/hook", mirrorRoot+"/example/migrate")
 	})
 }

@@ -91,6 +91,9 @@ func (c *call) printImages(outcome *pipeline.Outcome) {
 			continue
 		}
 		line := fmt.Sprintf("%-9s  %s", image.Status, image.Source)
+		if image.Source.IsChart() {
+			line += "  (a Helm chart)"
+		}
 		isWanted := image.Status == pipeline.StatusNew || image.Status == pipeline.StatusMoved
 		switch {
 		case image.Copied && c.cli.Bool("check"):

@@ -17,7 +17,7 @@ spec:
   chart:
     spec:
       chart: web
-      version: 1.0.0
+      version: 2.0.0
       sourceRef: {kind: HelmRepository, name: example}
   values:
     image: quay.io/example/migrate:v1
