@@ -126,7 +126,7 @@ func TestLockPinsAChart(t *testing.T) {
 
 func TestChartsStayAndLeaveWithTheirInput(t *testing.T) {
 	w := newChartWorld(t)
-	w.run(0, "sync shop --set user=1 --exclude redis --helm-releases"+toMirror)
+	w.run(0, "sync shop --set user=1 --exclude redis --helm-releases"+toMirror).out(`shop:1.0.0  \(a Helm chart\)`)
 	w.run(0, "sync --add app.yaml --exclude redis"+toMirror).out("!helm upgrade")
 	w.file("airlift-out/airlift.lock", `"name": "shop"`, "k8s/charts/shop:1.0.0")
 	w.script(0, "cd airlift-out; "+asTemplate(w.read("airlift-out/INSTALL.md"))).
