@@ -74,10 +74,10 @@ func (r *Run) GatherToCopy(ctx context.Context) (*inventory.Inventory, error) {
 func runningDigests(cluster *live.Cluster) map[ref.Ref][]ref.Ref {
 	running := map[ref.Ref][]ref.Ref{}
 	for _, w := range cluster.Workloads {
-		for image, use := range w.Running {
-			for pulled := range use.Pulled {
-				if !slices.Contains(running[image], pulled) {
-					running[image] = append(running[image], pulled)
+		for _, use := range w.Running {
+			for _, pulled := range use.Pulled {
+				if !slices.Contains(running[use.Image], pulled) {
+					running[use.Image] = append(running[use.Image], pulled)
 				}
 			}
 		}

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,9 +48,7 @@ func UpstreamPulls(ctx context.Context, client *kube.Client, inv *inventory.Inve
 			if at < 0 {
 				at, pulls = len(pulls)-first, append(pulls, wanted)
 			}
-			if running := w.Running[image.Image]; running != nil {
-				maps.Copy(pulls[first+at].Nodes, running.Nodes)
-			}
+			w.MarkNodes(image.Image, pulls[first+at].Nodes)
 		}
 	}
 	return pulls, unread

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"maps"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -65,9 +64,9 @@ func RunningImages(inv *inventory.Inventory, used []UsedImage) []verify.RunningI
 		}
 	}
 	for _, w := range inv.Cluster.Workloads {
-		for image, running := range w.Running {
-			if nodes[image] != nil {
-				maps.Copy(nodes[image], running.Nodes)
+		for _, running := range w.Running {
+			if set := nodes[running.Image]; set != nil {
+				w.MarkNodes(running.Image, set)
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // BenchmarkMemoryCluster reads 50,000 pods of about 5 kB each. In one case they are replicas of 5,000
 // Deployments, and in the other each is a workload of its own.
 func BenchmarkMemoryCluster(b *testing.B) {
-	const pods = 50_000
+	const pods, mostMB = 50_000, 300
 	for name, replicas := range map[string]int{"replicas": 10, "bare-pods": 1} {
 		b.Run(name, func(b *testing.B) {
 			cluster := kubetest.New(b)
@@ -33,7 +33,11 @@ func BenchmarkMemoryCluster(b *testing.B) {
 					i, owner, strings.Repeat("x", 4000), i%500, spec, app%3000, app%3000))
 			}
 			p := newPlace(b)
-			b.ReportMetric(p.peakMB(p.airlift("images", "--from-cluster", "--kubeconfig", cluster.Kubeconfig)), "peak-MB")
+			peak := p.peakMB(p.airlift("images", "--from-cluster", "--kubeconfig", cluster.Kubeconfig))
+			b.ReportMetric(peak, "peak-MB")
+			if peak > mostMB {
+				b.Errorf("it took %.0f MB, and may take %d", peak, mostMB)
+			}
 		})
 	}
 }

@@ -36,7 +36,7 @@ type Workload struct {
 	// Manifests has each distinct template and pod once, as JSON that names the same images.
 	Manifests []string
 	// Running has each image that a pod names, and the nodes that have those pods.
-	Running map[ref.Ref]*Running
+	Running []*Running
 	// PullSecrets are those of its templates and its pods.
 	PullSecrets []string
 	// Account is the service account of a template that lists no pull secret, whose pods get the account's.
@@ -47,11 +47,12 @@ type Workload struct {
 	Invalid []string
 }
 
-// Running is how pods use one image.
+// Running is how pods use one image. It has lists, since a map for each of 50,000 pods takes too much room.
 type Running struct {
-	Nodes map[string]bool
+	Image ref.Ref
+	Nodes []string
 	// Pulled has the runtimes' names, each with a digest, for what the containers run.
-	Pulled map[ref.Ref]bool
+	Pulled []ref.Ref
 }
 
 func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
@@ -150,7 +151,7 @@ func (r *reader) workloadOf(o *object) (w *Workload, controlled bool) {
 		controlled = true
 	}
 	if r.owners[top] == nil {
-		r.owners[top] = &Workload{Namespace: namespace, Kind: top.kind, Name: top.name, Running: map[ref.Ref]*Running{}}
+		r.owners[top] = &Workload{Namespace: namespace, Kind: top.kind, Name: top.name}
 		r.Workloads = append(r.Workloads, r.owners[top])
 	}
 	return r.owners[top], controlled
@@ -167,14 +168,41 @@ func (w *Workload) addRunning(pod *object) {
 		if err != nil {
 			continue
 		}
-		if w.Running[image] == nil {
-			w.Running[image] = &Running{Nodes: map[string]bool{}, Pulled: map[ref.Ref]bool{}}
+		running := w.find(image)
+		if running == nil {
+			running = &Running{Image: image}
+			w.Running = append(w.Running, running)
 		}
-		w.Running[image].Nodes[pod.Spec.NodeName] = true
+		running.Nodes = appendNew(running.Nodes, pod.Spec.NodeName)
 		if pulled, err := ref.Parse(imageIDs[c.Name]); err == nil && pulled.Digest != "" {
-			w.Running[image].Pulled[pulled] = true
+			running.Pulled = appendNew(running.Pulled, pulled)
 		}
 	}
+}
+
+func (w *Workload) find(image ref.Ref) *Running {
+	for _, running := range w.Running {
+		if running.Image == image {
+			return running
+		}
+	}
+	return nil
+}
+
+// MarkNodes adds to a set the nodes on which the workload has pods of an image.
+func (w *Workload) MarkNodes(image ref.Ref, nodes map[string]bool) {
+	if running := w.find(image); running != nil {
+		for _, node := range running.Nodes {
+			nodes[node] = true
+		}
+	}
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
 // addManifest drops what tells one replica from another, so that a thousand make one manifest.
