@@ -21,7 +21,8 @@ import (
 func readCA(file string) ([]byte, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return nil, problem.BadInput("can't read the CA: %v", redact.PathError(err)).Next("Name a file of PEM certificates with --ca-file.")
+		return nil, problem.BadInput("can't read the CA: %v", redact.PathError(err)).
+			Next("Name a file of PEM certificates with --ca-file.")
 	}
 	var certs []byte
 	add := func(der []byte) {
@@ -56,7 +57,8 @@ func readKeyPair(certFile, keyFile string) (cert, key []byte, err error) {
 		return nil, nil, nil
 	}
 	if certFile == "" || keyFile == "" {
-		return nil, nil, problem.BadInput("a client certificate and its key go together, and only one is given").Next("Give both.")
+		return nil, nil, problem.BadInput("a client certificate and its key go together, and only one is given").
+			Next("Give both.")
 	}
 	const fix = "Give the paths of a PEM certificate and of its unencrypted key, and not their content."
 	cert, certErr := os.ReadFile(certFile)

@@ -25,7 +25,7 @@ func TestWorkflowPassesActionlint(t *testing.T) {
 // TestPipelineCommands runs each airlift line of the pipelines, which no CI service can be asked to.
 func TestPipelineCommands(t *testing.T) {
 	s := newSite(t)
-	s.startUpstream()
+	s.startUpstream(newVersion)
 	s.startTokenMirror()
 	s.desk.run(`%s; airlift sync; rm -r .docker airlift-out`, guideInit(t, mirrorRoot))
 	for file, count := range map[string]int{"github-actions.yaml": 2, "gitlab-ci.yaml": 3} {

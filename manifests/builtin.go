@@ -50,8 +50,9 @@ var builtinRules = []rule{
 	{name: "nvidia-driver", verdict: isSuspect, shapes: tagged, kinds: []string{"nvidia.com/ClusterPolicy", "nvidia.com/NVIDIADriver"},
 		paths: []string{"spec.image", "spec.driver.image", "spec.gds.image", "spec.gdrcopy.image", "spec.vgpuManager.image"},
 		why:   "is not the tag that is pulled: the operator adds the node's system to it, as in -ubuntu22.04"},
-	{name: "nvidia-part", verdict: isSuspect, shapes: bareName, kinds: []string{"nvidia.com/ClusterPolicy"}, keys: []string{"image"},
-		why: "has no repository and version beside it, which the operator needs to start it"},
+	{name: "nvidia-part", verdict: isSuspect, shapes: bareName, kinds: []string{"nvidia.com/ClusterPolicy"},
+		keys: []string{"image"},
+		why:  "has no repository and version beside it, which the operator needs to start it"},
 
 	// A suspect is printed, and a password may have the shape of a short name.
 	{name: "credential", verdict: isNotImage, hidesSuspects: true, shapes: anyShape &^ (qualified | repository), kinds: []string{"/Secret"}},
@@ -77,8 +78,9 @@ var builtinRules = []rule{
 	{name: "untagged", verdict: isSuspect, shapes: repository | hostPath | barePath, keys: imageKeys, why: noTag},
 	{name: "untagged", verdict: isSuspect, shapes: untagged, keys: []string{"*repository", "*repo"}, under: imageWords, why: noTag},
 	{name: "bare-name", verdict: isSuspect, shapes: bareName, keys: []string{"image", "*-image"}, why: "may be an image on Docker Hub, or only a name"},
-	{name: "repository", verdict: isSuspect, shapes: repository | registry, keys: []string{"*registry", "*repository", "*repo", "*-repo-url", "*-registry-url", "hub", "*-prefix"},
-		why: "says where some program finds images that no file names", setting: true},
+	{name: "repository", verdict: isSuspect, shapes: repository | registry,
+		keys: []string{"*registry", "*repository", "*repo", "*-repo-url", "*-registry-url", "hub", "*-prefix"},
+		why:  "says where some program finds images that no file names", setting: true},
 	{name: "repository", verdict: isSuspect, shapes: repository, why: noTag},
 	{name: "placeholder", verdict: isSuspect, shapes: variable, why: "has a placeholder, so the image is known only at run time"},
 	{name: "placeholder", verdict: isSuspect, shapes: malformed, keys: imageKeys, values: []string{"*${*}*", "*$(*)*/*:*"},

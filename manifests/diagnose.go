@@ -61,7 +61,8 @@ func diagnose(file File, piece yamledit.Piece, err error) *problem.Error {
 }
 
 func errComment() *problem.Error {
-	return problem.BadInput("this file has a /* or // comment, which neither JSON nor YAML allows").Next("Remove the comment.")
+	return problem.BadInput("this file has a /* or // comment, which neither JSON nor YAML allows").
+		Next("Remove the comment.")
 }
 
 // linesUpTo returns the line of that number, or else the last, and that line with the two before it.

@@ -240,7 +240,9 @@ func (s *scanner) isSettled(n *yaml.Node, settling []string) bool {
 		return slices.ContainsFunc(s.object.Images, func(o Occurrence) bool { return o.Ref == known })
 	}
 	// An operator's own image is often named after the kind too.
-	wantsOperator := slices.ContainsFunc(settling, func(pattern string) bool { return strings.Contains(pattern, "operator") })
+	wantsOperator := slices.ContainsFunc(settling, func(pattern string) bool {
+		return strings.Contains(pattern, "operator")
+	})
 	settles := func(known ref.Ref) bool {
 		isOperator := strings.HasSuffix(known.Path, "operator")
 		return glob.MatchAny(settling, known.Repository()) && !isOwn(known) && (wantsOperator || !isOperator)

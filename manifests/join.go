@@ -37,7 +37,10 @@ func hubOf(n *yaml.Node, in *nest) *hub {
 	if variant := yamledit.Text(n, "variant"); variant != "" {
 		tag += "-" + variant
 	}
-	return &hub{registry: field{key: "hub", text: registry, node: yamledit.Get(n, "hub"), nest: in}, tag: field{key: "tag", text: tag}}
+	return &hub{
+		registry: field{key: "hub", text: registry, node: yamledit.Get(n, "hub"), nest: in},
+		tag:      field{key: "tag", text: tag},
+	}
 }
 
 func (h *hub) shares(f field) bool { return h != nil && h.used && f.node == h.registry.node }
@@ -238,8 +241,11 @@ func (s *scanner) hostless(image ref.Ref, c *candidate, last field) {
 		s.suspect(s.lineOf(last), c, &rule{name: "split", why: why})
 		return
 	}
-	s.warnings = append(s.warnings, problem.Warning{Where: s.where(s.lineOf(last)), Why: c.text + " " + why + ", so this value is not rewritten",
-		Fix: "Pass --follow-charts, or point the chart's values at the mirror yourself."})
+	s.warnings = append(s.warnings, problem.Warning{
+		Where: s.where(s.lineOf(last)),
+		Why:   c.text + " " + why + ", so this value is not rewritten",
+		Fix:   "Pass --follow-charts, or point the chart's values at the mirror yourself.",
+	})
 }
 
 // suffixes returns the tag and the digest. It takes them off the last piece if that has its own.

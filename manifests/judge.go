@@ -164,6 +164,13 @@ func (s *scanner) suspect(line int, c *candidate, r *rule) {
 	if s.options.Excludes(c.text) || !s.spend(budget.Suspects, 1) || !s.reread(s.object.nameBytes()) {
 		return
 	}
-	s.suspects = append(s.suspects, Suspect{Line: line, Object: s.object.String(), Rule: r.name, Setting: r.setting, InValues: s.inValues(),
-		Text: strings.Clone(printable(c.text)), Why: fmt.Sprintf("%s (at %s)", r.why, c.path())})
+	s.suspects = append(s.suspects, Suspect{
+		Line:     line,
+		Object:   s.object.String(),
+		Rule:     r.name,
+		Setting:  r.setting,
+		InValues: s.inValues(),
+		Text:     strings.Clone(printable(c.text)),
+		Why:      fmt.Sprintf("%s (at %s)", r.why, c.path()),
+	})
 }

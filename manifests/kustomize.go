@@ -128,7 +128,8 @@ func (r *Reader) kustomize(folder string) (File, error) {
 		if text := err.Error(); strings.Contains(text, "enable-helm") || strings.Contains(text, "plugin") {
 			fix = "airlift runs no plugins. Build it yourself, as in `kustomize build --enable-helm DIR | airlift images -`."
 		}
-		return File{}, problem.BadInput("kustomize can't build this: %s", redact.URLs(err.Error())).At(folder).Next("%s", fix)
+		return File{}, problem.BadInput("kustomize can't build this: %s", redact.URLs(err.Error())).At(folder).
+			Next("%s", fix)
 	}
 	return File{Name: folderName(folder), Origin: filepath.Clean(folder) + " (built)", Data: data, Path: realPath(kustomizationFile(folder)), Built: true}, nil
 }

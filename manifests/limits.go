@@ -36,7 +36,8 @@ func (s *scanner) spendValues(count int) bool {
 	}
 	s.values += count
 	if s.values > maxDocumentValues {
-		s.fail(s.piece.Line, problem.BadInput("one document is past the limit of %d values", maxDocumentValues).Next(fixLimit))
+		s.fail(s.piece.Line, problem.BadInput("one document is past the limit of %d values", maxDocumentValues).
+			Next(fixLimit))
 	}
 	s.options.Budget.Spend(budget.Values, min(count, yamledit.MaxSeparators))
 	return !s.stopped()

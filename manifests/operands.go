@@ -94,7 +94,8 @@ var operands = []operand{
 
 	{kinds: []string{"postgresql.cnpg.io/Cluster"}, field: "spec.imageName", unless: []string{"spec.imageCatalogRef"},
 		repository: "ghcr.io/cloudnative-pg/postgresql", pullSecrets: inSpec},
-	{kinds: []string{"clickhouse.altinity.com/ClickHouseInstallation"}, repository: "docker.io/clickhouse/clickhouse-server"},
+	{kinds: []string{"clickhouse.altinity.com/ClickHouseInstallation"},
+		repository: "docker.io/clickhouse/clickhouse-server"},
 	{kinds: []string{"clickhouse-keeper.altinity.com/ClickHouseKeeperInstallation"},
 		repository: "docker.io/clickhouse/clickhouse-keeper"},
 	{kinds: []string{"grafana.integreatly.org/Grafana"}, unless: []string{"spec.external"},

@@ -64,7 +64,10 @@ func (s *scanner) overrideEntry(item *yaml.Node, f frame) {
 	case name.key == "newName":
 		s.record(found, &c, nil, []field{*name}, digest)
 	case f.nest != nil:
-		s.suspect(s.lineOf(*name), &c, &rule{name: overrideRule, why: "needs a newName, which airlift can't add to nested text"})
+		s.suspect(s.lineOf(*name), &c, &rule{
+			name: overrideRule,
+			why:  "needs a newName, which airlift can't add to nested text",
+		})
 	default:
 		found.Field = &Field{Node: Node{parsed: item}, Path: []string{"newName"}, RepositoryOnly: true}
 		found.Line = s.lineOf(*name)

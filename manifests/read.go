@@ -77,7 +77,8 @@ func (r *Reader) Read(ctx context.Context, input string) ([]File, error) {
 	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
 		return one(r.fetch(ctx, input))
 	case strings.Contains(input, "://"):
-		return nil, problem.BadInput("airlift reads only http://, https:// and oci:// URLs").At(redact.URL(input)).Next("Download it, and pass the file.")
+		return nil, problem.BadInput("airlift reads only http://, https:// and oci:// URLs").At(redact.URL(input)).
+			Next("Download it, and pass the file.")
 	}
 	info, err := os.Stat(input)
 	if err != nil {

@@ -50,7 +50,8 @@ func (r Rule) validateForKind() error {
 	case r.Field != "" && r.Image == "":
 		return errors.New("a rule's field says where its image is written, and it has no image")
 	case r.Image != "" && badImage != nil:
-		return errors.New("a rule's image is a reference with {PATH} for the object's values, as in quay.io/acme/db:{spec.version}")
+		return errors.New("a rule's image is a reference with {PATH} for the object's values, " +
+			"as in quay.io/acme/db:{spec.version}")
 	case strings.ContainsAny(r.Field+r.PullSecrets, "*?[] "):
 		return errors.New("a rule's field and pullSecrets are keys joined by dots, with no pattern and no list")
 	}

@@ -119,7 +119,8 @@ func largeList(data []byte, piece yamledit.Piece, b *budget.Budget) ([]yamledit.
 		return nil, objectType{}
 	}
 	items, rest := yamledit.SplitItems(data, piece)
-	if !b.Spend(budget.Documents, len(items)) || !b.Spend(budget.Values, min(yamledit.Separators(rest), yamledit.MaxSeparators)) {
+	if !b.Spend(budget.Documents, len(items)) ||
+		!b.Spend(budget.Values, min(yamledit.Separators(rest), yamledit.MaxSeparators)) {
 		return nil, objectType{}
 	}
 	shell, err := yamledit.ParseInput(rest)

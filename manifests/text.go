@@ -56,7 +56,8 @@ func (r *Reader) asText(raw []byte, origin string) ([]byte, error) {
 	// YAML takes these for text, and so may parse them into something else without complaint.
 	for _, copied := range []string{"\n\u00a0", "apiVersion:\u00a0", "image:\u00a0"} {
 		if at := bytes.Index(data, []byte(copied)); at >= 0 {
-			return nil, problem.BadInput(whyNoBreak).At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at+1]))).Next(fixNoBreak)
+			return nil, problem.BadInput(whyNoBreak).
+				At(fmt.Sprintf("%s:%d", origin, 1+yamledit.CountLines(data[:at+1]))).Next(fixNoBreak)
 		}
 	}
 	if bytes.HasPrefix(raw, []byte(yamledit.BOM)) {
@@ -70,7 +71,8 @@ func notYAML(data []byte, origin string) *problem.Error {
 	head := data[:min(len(data), 4096)]
 	if bytes.IndexByte(head, 0) >= 0 {
 		return problem.BadInput("this is a binary file, or text that is neither UTF-8 nor UTF-16 with a byte order mark").At(origin).
-			Next("Save text as UTF-8, and unpack an archive. A packed chart's name must end in .tgz, and a bundle goes after --bundle.")
+			Next("Save text as UTF-8, and unpack an archive. A packed chart's name must end in .tgz, " +
+				"and a bundle goes after --bundle.")
 	}
 	for _, other := range notManifests {
 		if other.start.Match(head) {

@@ -37,7 +37,10 @@ func Save(ctx context.Context, job Job, archive Archive) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{link: r.Link, bring: func(ctx context.Context, it *item, t *transfer) error { return r.store(ctx, archive, it, t.blob) }}
+	q := &queue{
+		link:  r.Link,
+		bring: func(ctx context.Context, it *item, t *transfer) error { return r.store(ctx, archive, it, t.blob) },
+	}
 	for _, it := range r.items {
 		for _, blob := range it.Image.AllBlobs() {
 			if !needed[blob.Digest] {

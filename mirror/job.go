@@ -173,7 +173,8 @@ func newRun(job Job, target *Target) *run {
 // report tells the caller how an image ended.
 func (r *run) report(it *item) {
 	if it.kept && !it.Target.Adopted && problem.Is(it.Err, problem.NotFound) {
-		it.Err = problem.New(problem.NotMirrored, "an earlier run mirrored it, but part of it is gone, and this run's source lacks that part").
+		it.Err = problem.New(problem.NotMirrored,
+			"an earlier run mirrored it, but part of it is gone, and this run's source lacks that part").
 			Next("Sync or load its own input again, with --add.")
 	}
 	var result Result

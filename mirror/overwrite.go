@@ -33,7 +33,8 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 	if err := c.checkOwner(it, name, held); err != nil {
 		return err
 	}
-	why := fmt.Sprintf("%s holds %s, which the new image replaces: %s from %s", name, held, it.Target.Digest, it.Image.Source.Repository())
+	why := fmt.Sprintf("%s holds %s, which the new image replaces: %s from %s",
+		name, held, it.Target.Digest, it.Image.Source.Repository())
 	origin, lost := held, []string(nil)
 	if m, err := c.target.Push.Manifest(ctx, name.WithDigest(held)); err == nil {
 		if subsetOf, _ := oci.SubsetOf(m); subsetOf != "" {
@@ -61,7 +62,8 @@ func (c *copier) checkOverwrite(ctx context.Context, it *item, name ref.Ref, hel
 		return problem.New(problem.TagMoved, "%s", why).Next("Allow it with --on-tag-moved update.")
 	case !expected:
 		it.warn(problem.Warning{Why: why, Fix: fmt.Sprintf(
-			"Nothing shows that the old one came from this source. If it is another team's, keep apart with a prefix each: --to %s/PREFIX.",
+			"Nothing shows that the old one came from this source. If it is another team's, "+
+				"keep apart with a prefix each: --to %s/PREFIX.",
 			c.target.Naming.Registry)})
 	case len(lost) > 0:
 		it.warn(problem.Warning{Why: why})

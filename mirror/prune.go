@@ -86,7 +86,13 @@ func Leftovers(ctx context.Context, client *registry.Client, drop, keep []*lock.
 	repos := slices.SortedFunc(maps.Keys(dropped), ref.Compare)
 	found := make([][]Leftover, len(repos))
 	err := parallel.Each(repos, func(i int, repo ref.Ref) (err error) {
-		s := survey{client: client, repo: repo, dropped: dropped[repo], kept: cmp.Or(kept[repo], &holdings{}), tags: map[string]lock.Content{}}
+		s := survey{
+			client:  client,
+			repo:    repo,
+			dropped: dropped[repo],
+			kept:    cmp.Or(kept[repo], &holdings{}),
+			tags:    map[string]lock.Content{},
+		}
 		found[i], err = s.leftovers(ctx)
 		if err != nil {
 			return problem.From(err).About(repo.Repository())
@@ -211,7 +217,9 @@ func (s *survey) readTags(ctx context.Context) error {
 			return err
 		}
 		// A missing child is listed all the same.
-		content, err := oci.Reach(ctx, root, func(_ context.Context, digest string) (oci.Manifest, error) { return s.manifest(ctx, digest) })
+		content, err := oci.Reach(ctx, root, func(_ context.Context, digest string) (oci.Manifest, error) {
+			return s.manifest(ctx, digest)
+		})
 		mu.Lock()
 		defer mu.Unlock()
 		s.tags[tag] = content

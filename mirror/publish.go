@@ -82,7 +82,9 @@ func (c *copier) putChildren(ctx context.Context, it *item, repo ref.Ref, index 
 	slices.Sort(children)
 	return parallel.Each(slices.Compact(children), func(_ int, child string) error {
 		// A failure is remembered too, or indexes that share their children would each try them all again.
-		_, err := c.children.do(repo.WithDigest(child), func() (struct{}, error) { return struct{}{}, c.putByDigest(ctx, it, repo, child) })
+		_, err := c.children.do(repo.WithDigest(child), func() (struct{}, error) {
+			return struct{}{}, c.putByDigest(ctx, it, repo, child)
+		})
 		return err
 	})
 }

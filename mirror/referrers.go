@@ -18,7 +18,8 @@ const maxReferrerDepth = 3
 
 const maxReferrers = 1000
 
-var errTooManyReferrers = problem.New(problem.Unsupported, "there are more than %d", maxReferrers).Next("Tell the image's publisher.")
+var errTooManyReferrers = problem.New(problem.Unsupported, "there are more than %d", maxReferrers).
+	Next("Tell the image's publisher.")
 
 // findReferrers also decides whether signatures alone are work.
 func (c *copier) findReferrers(ctx context.Context, it *item) error {
@@ -92,8 +93,9 @@ func (s *search) record() {
 	if s.refusal != nil {
 		s.keepRecorded()
 		it.warn(problem.Warning{
-			Where: it.Image.Source.String(), Why: "it may have signatures that can't be read: " + problem.From(s.refusal).Why,
-			Fix: "The lock says so, and the next run asks again. Use a login that may read them, or pass --no-signatures.",
+			Where: it.Image.Source.String(),
+			Why:   "it may have signatures that can't be read: " + problem.From(s.refusal).Why,
+			Fix:   "The lock says so, and the next run asks again. Use a login that may read them, or pass --no-signatures.",
 		})
 	}
 	slices.SortFunc(s.found, func(a, b lock.Referrer) int {

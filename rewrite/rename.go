@@ -73,7 +73,11 @@ func (t tree) rename(objects []manifests.Object, name func(ref.Ref) ref.Ref) err
 				if r.span.Nested && !yamledit.Verbatim(r.text) {
 					return fmt.Errorf("%s would need quoting inside nested text; name the mirror by a host name", r.text)
 				}
-				changes[n] = append(changes[n], yamledit.Change{From: r.span.From, To: r.span.From + len(r.span.Text), Text: r.text})
+				changes[n] = append(changes[n], yamledit.Change{
+					From: r.span.From,
+					To:   r.span.From + len(r.span.Text),
+					Text: r.text,
+				})
 			}
 		}
 	}

@@ -86,8 +86,10 @@ func (r *clusterRun) describe(node *corev1.Node, result probe.Result) ClusterRep
 			failure = cmp.Or(outcome.Failure, advise(wanted, problem.New(problem.Other, "kubelet gave no result")))
 		case r.otherContent(wanted, outcome.ImageID):
 			part.Warnings = append(part.Warnings, problem.Warning{
-				Where: wanted.Image.String() + " on " + node.Name, Why: "the node knows what it pulled as " + outcome.ImageID + ", which is not in the lock",
-				Fix: "Check that " + wanted.Image.Registry + " is the mirror on that node, and not a cache that is behind it.",
+				Where: wanted.Image.String() + " on " + node.Name,
+				Why:   "the node knows what it pulled as " + outcome.ImageID + ", which is not in the lock",
+				Fix: "Check that " + wanted.Image.Registry + " is the mirror on that node, " +
+					"and not a cache that is behind it.",
 			})
 		}
 		if failure != nil {

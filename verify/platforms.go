@@ -18,7 +18,9 @@ type RunningImage struct {
 
 // Platforms returns a failure for each image and node that the mirror has no build for. It follows
 // the rules of Cluster, but skips no node that has a pod of the image.
-func Platforms(ctx context.Context, client *kube.Client, images []RunningImage, options ClusterOptions) ([]*problem.Error, error) {
+func Platforms(
+	ctx context.Context, client *kube.Client, images []RunningImage, options ClusterOptions,
+) ([]*problem.Error, error) {
 	nodes, err := selectNodes(ctx, client, options.NodeSelector)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,9 @@ type RedirectReport struct {
 //
 // While the upstream can be reached, a runtime falls back to it, and a plain pull proves nothing.
 // So a node passes only if it pulls a Proof, or if it pulls although it can't reach the upstream.
-func Redirects(ctx context.Context, client *kube.Client, pulls []UpstreamPull, options ClusterOptions) ([]RedirectReport, error) {
+func Redirects(
+	ctx context.Context, client *kube.Client, pulls []UpstreamPull, options ClusterOptions,
+) ([]RedirectReport, error) {
 	if len(pulls) == 0 {
 		return nil, nil
 	}
@@ -108,7 +110,9 @@ func testFor(node string, all []UpstreamPull) redirectTest {
 	return test
 }
 
-func probeRedirects(ctx context.Context, prober *probe.Prober, node *corev1.Node, pulls []UpstreamPull) ([]RedirectReport, error) {
+func probeRedirects(
+	ctx context.Context, prober *probe.Prober, node *corev1.Node, pulls []UpstreamPull,
+) ([]RedirectReport, error) {
 	byRegistry := map[string][]UpstreamPull{}
 	for _, p := range pulls {
 		byRegistry[p.Image.Registry] = append(byRegistry[p.Image.Registry], p)
@@ -156,10 +160,13 @@ func (t redirectTest) judge(node string, result probe.Result) *problem.Error {
 			return problem.New(failure.Cause, "the node can't pull %s from the mirror (%s)", p.Image, failure.Why).
 				Next("Run `airlift node install` on it. `airlift node check` there tests each step.")
 		case p.Secret == "":
-			return problem.New(failure.Cause, "the node doesn't get this registry's images from the mirror (%s)", failure.Why).
-				Next("Run `airlift node install --redirect` on it. If the folder has no image of %[1]s, add --redirect-registry %[1]s.", t.registry)
+			return problem.New(failure.Cause, "the node doesn't get this registry's images from the mirror (%s)",
+				failure.Why).
+				Next("Run `airlift node install --redirect` on it. If the folder has no image of %[1]s, "+
+					"add --redirect-registry %[1]s.", t.registry)
 		default:
-			withSecret = problem.New(failure.Cause, "pods with the pull secret %s don't get %s from the mirror (%s)", p.Secret, p.Image, failure.Why).
+			withSecret = problem.New(failure.Cause, "pods with the pull secret %s don't get %s from the mirror (%s)",
+				p.Secret, p.Image, failure.Why).
 				Next("containerd shows the mirror that secret's login, in place of the node's. Take the secret off those pods, " +
 					"or give them the mirror's names. The node also needs `airlift node install --redirect`.")
 		}

@@ -105,7 +105,10 @@ func (c *call) warnOfRepeats(cmd *cli.Command, flags []string) {
 		_, takesOne := findFlag(cmd, name).(*cli.StringFlag)
 		if earlier, given := values[name]; takesOne && given && earlier != value && !warned[name] {
 			warned[name] = true
-			c.warn(problem.Warning{Where: "--" + name, Why: "it takes one value and was given several, so only the last counts"})
+			c.warn(problem.Warning{
+				Where: "--" + name,
+				Why:   "it takes one value and was given several, so only the last counts",
+			})
 		}
 		values[name] = value
 	}

@@ -109,7 +109,8 @@ complete -c airlift -f -n '__airlift_is "airlift completion "' -a 'bash zsh fish
 	walkCommands(new(call).rootCommand(), nil, func(path []string, cmd *cli.Command) {
 		line := strings.Join(slices.Concat([]string{"airlift"}, path, []string{""}), " ")
 		for _, sub := range cmd.Subcommands {
-			fmt.Fprintf(w, "complete -c airlift -f -n '__airlift_is %q' -a %s -d %s\n", line, sub.Name, shell.Quote(sub.Usage))
+			fmt.Fprintf(w, "complete -c airlift -f -n '__airlift_is %q' -a %s -d %s\n",
+				line, sub.Name, shell.Quote(sub.Usage))
 		}
 		for _, flag := range cmd.VisibleFlags() {
 			names := flag.Names()
@@ -119,7 +120,8 @@ complete -c airlift -f -n '__airlift_is "airlift completion "' -a 'bash zsh fish
 			} else if takesValue(flag) {
 				options += " -r"
 			}
-			fmt.Fprintf(w, "complete -c airlift -n '__airlift_is %q' %s -d %s\n", line+"*", options, shell.Quote(flagMeaning(flag)))
+			fmt.Fprintf(w, "complete -c airlift -n '__airlift_is %q' %s -d %s\n",
+				line+"*", options, shell.Quote(flagMeaning(flag)))
 		}
 	})
 }

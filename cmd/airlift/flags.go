@@ -17,8 +17,9 @@ import (
 // The groups of settings that commands share.
 var (
 	inputSettings = []string{
-		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "cri-socket", "calico", "calico-operator",
-		"image", "archive", "exclude", "strict", "namespace", "values", "set", "release-name", "api-versions", "follow-charts",
+		"file", "kubernetes-version", "kubeadm", "pod-network-cidr", "control-plane-endpoint", "cri-socket",
+		"calico", "calico-operator", "image", "archive", "exclude", "strict",
+		"namespace", "values", "set", "release-name", "api-versions", "follow-charts",
 	}
 	networkSettings = []string{"ca-file", "plain-http", "skip-tls-verify"}
 	mirrorSettings  = slices.Concat(networkSettings, []string{"client-cert", "client-key"})

@@ -22,7 +22,8 @@ func (c *call) initCommand() *cli.Command {
 		Category:  setupCommands,
 		Usage:     "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
 		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
-		Flags: append(c.settingFlags(inputSettings, liveSettings, syncSettings, sourceSettings, bundleSettings, []string{"verify-key"}),
+		Flags: append(
+			c.settingFlags(inputSettings, liveSettings, syncSettings, sourceSettings, bundleSettings, []string{"verify-key"}),
 			&cli.StringFlag{Name: "config", Usage: "write `FILE`, or with - print it (default: airlift.yaml)"},
 			&cli.BoolFlag{Name: "force", Usage: "replace the file if it exists"},
 			&cli.BoolFlag{Name: "schema", Usage: "print the file's JSON Schema instead"},

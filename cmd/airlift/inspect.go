@@ -26,12 +26,15 @@ func (c *call) inspectCommand() *cli.Command {
 		ArgsUsage: "[BUNDLE|FOLDER]",
 		Category:  airGapCommands,
 		Usage:     "list what a bundle or an output folder holds",
-		Description: "It lists each image with its digest, platforms, size and verified signers, and each chart, manifest and file. " +
+		Description: "It lists each image with its digest, platforms, size and verified signers, " +
+			"and each chart, manifest and file. " +
 			"It needs no network. Only with --verify-key does it hash a bundle's layers and check its signature. " +
 			"With no argument, it lists the bundle that airlift.yaml names, or else the output folder.",
 		UsageText: "airlift inspect site.tar --verify-key site.pub\nairlift inspect airlift-out --format cyclonedx",
 		Flags: append(c.settings([]string{"bundle", "verify-key", "lock"}), dirFlag(), &cli.StringFlag{
-			Name: "format", Category: config.OutputHeading, Usage: "print results as `FORMAT`: text (the default), json or cyclonedx",
+			Name:     "format",
+			Category: config.OutputHeading,
+			Usage:    "print results as `FORMAT`: text (the default), json or cyclonedx",
 		}),
 		Before: c.readConfig,
 		Action: c.action(runInspect),
@@ -113,8 +116,9 @@ func (c *call) inspectFolder(ctx context.Context, dir string) (contents.Contents
 	for _, file := range held.Files {
 		if !file.Held && err == nil {
 			c.warn(problem.Warning{
-				Where: filepath.Join(dir, outdir.Carried, file.Path), Why: "the lock lists this file, and it is missing or has changed",
-				Fix: "Load the bundle that carries it.",
+				Where: filepath.Join(dir, outdir.Carried, file.Path),
+				Why:   "the lock lists this file, and it is missing or has changed",
+				Fix:   "Load the bundle that carries it.",
 			})
 		}
 	}

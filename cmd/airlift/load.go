@@ -10,14 +10,18 @@ import (
 
 func (c *call) loadCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "load",
-		Category:    airGapCommands,
-		Usage:       "copy a bundle's images to the mirror, and write the output folder",
-		Description: "It does all that sync does, and needs no network but the mirror. A tar or its parts are read in place.",
-		UsageText:   "airlift load --bundle site.tar --to repo:10000/k8s",
-		Flags:       append(c.settings([]string{"bundle", "verify-key", "no-signatures", "on-tag-moved", "strict"}, syncSettings), checkFlag()),
-		Before:      c.readConfig,
-		Action:      c.action(runLoad),
+		Name:     "load",
+		Category: airGapCommands,
+		Usage:    "copy a bundle's images to the mirror, and write the output folder",
+		Description: "It does all that sync does, and needs no network but the mirror. " +
+			"A tar or its parts are read in place.",
+		UsageText: "airlift load --bundle site.tar --to repo:10000/k8s",
+		Flags: append(
+			c.settings([]string{"bundle", "verify-key", "no-signatures", "on-tag-moved", "strict"}, syncSettings),
+			checkFlag(),
+		),
+		Before: c.readConfig,
+		Action: c.action(runLoad),
 	}
 }
 

@@ -58,7 +58,8 @@ func (c *call) nodeInstallCommand() *cli.Command {
 func checkRedirectRegistries(_ *cli.Context, names []string) error {
 	for _, name := range names {
 		if _, err := ref.ParseHost(name); err != nil {
-			return problem.BadInput("%v", err).At("--redirect-registry").Next("Give it as the images' names begin, such as ghcr.io.")
+			return problem.BadInput("%v", err).At("--redirect-registry").
+				Next("Give it as the images' names begin, such as ghcr.io.")
 		}
 	}
 	return nil
@@ -66,13 +67,14 @@ func checkRedirectRegistries(_ *cli.Context, names []string) error {
 
 func (c *call) nodeCheckCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "check",
-		Usage:       "have this node's runtime pull every image, before there is a cluster",
-		Description: "The pulls go through the runtime's CRI socket with the node's own settings, as kubeadm's preflight does.",
-		UsageText:   "airlift node check\nairlift node check --ssh-hosts nodes.txt",
-		Flags:       slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), sshFlags(), c.settings([]string{"lock"})),
-		Before:      c.readConfig,
-		Action:      c.action(runNodeCheck),
+		Name:  "check",
+		Usage: "have this node's runtime pull every image, before there is a cluster",
+		Description: "The pulls go through the runtime's CRI socket with the node's own settings, " +
+			"as kubeadm's preflight does.",
+		UsageText: "airlift node check\nairlift node check --ssh-hosts nodes.txt",
+		Flags:     slices.Concat([]cli.Flag{dirFlag(), rootFlag()}, runtimeFlags(), sshFlags(), c.settings([]string{"lock"})),
+		Before:    c.readConfig,
+		Action:    c.action(runNodeCheck),
 	}
 }
 
@@ -139,7 +141,8 @@ func checkRoot(c *call) error {
 		return problem.BadInput("the folder's name is empty").At("--root").Next("Name a folder, or leave --root out to work on this machine.")
 	case root == "" && runtime.GOOS != "linux" && !c.overSSH():
 		return problem.BadInput("airlift works on Linux nodes, and this is %s", runtime.GOOS).
-			Next("Copy the output folder and airlift's Linux build to the node, and run this there. The node commands also take --ssh.")
+			Next("Copy the output folder and airlift's Linux build to the node, and run this there. " +
+				"The node commands also take --ssh.")
 	}
 	return nil
 }
@@ -191,8 +194,9 @@ func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options
 	if out.Access.Login.IsZero() {
 		c.warn(problem.Warning{
 			Where: out.Dir,
-			Why:   "there is no pull login here, so the node gets none; that works only if the mirror allows anonymous pulls",
-			Fix:   "If it doesn't, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, and run this again.",
+			Why: "there is no pull login here, so the node gets none; " +
+				"that works only if the mirror allows anonymous pulls",
+			Fix: "If it doesn't, set AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD, and run this again.",
 		})
 	}
 	printNodeResult(c, result, options)
@@ -208,7 +212,8 @@ func installNodeWith(ctx context.Context, c *call, out *pipeline.Output, options
 	}
 	c.say("`airlift node check` tests the pulls, and `airlift node uninstall` restores the earlier files from %s.", result.Backup)
 	c.say("Run `airlift node install` again after `kubeadm reset`, which deletes kubelet's login.")
-	c.say("A node that joins needs this command before `kubeadm join`: with --ssh [USER@]HOST, or there with a copy of %s.", out.Dir)
+	c.say("A node that joins needs this command before `kubeadm join`: with --ssh [USER@]HOST, "+
+		"or there with a copy of %s.", out.Dir)
 	return nil
 }
 

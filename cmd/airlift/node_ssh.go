@@ -27,9 +27,24 @@ const (
 
 func sshFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "ssh", Category: sshHeading, Usage: "work on `[USER@]HOST` through ssh, and not on this machine"},
-		&cli.StringFlag{Name: "ssh-hosts", Category: sshHeading, Action: notEmpty("ssh-hosts"), Usage: "the same for each line of `FILE`"},
-		&cli.IntFlag{Name: "ssh-jobs", Category: sshHeading, Value: 20, Action: atLeastOne("ssh-jobs"), Usage: "work on `N` hosts at a time"},
+		&cli.StringSliceFlag{
+			Name:     "ssh",
+			Category: sshHeading,
+			Usage:    "work on `[USER@]HOST` through ssh, and not on this machine",
+		},
+		&cli.StringFlag{
+			Name:     "ssh-hosts",
+			Category: sshHeading,
+			Action:   notEmpty("ssh-hosts"),
+			Usage:    "the same for each line of `FILE`",
+		},
+		&cli.IntFlag{
+			Name:     "ssh-jobs",
+			Category: sshHeading,
+			Value:    20,
+			Action:   atLeastOne("ssh-jobs"),
+			Usage:    "work on `N` hosts at a time",
+		},
 	}
 }
 

@@ -25,7 +25,8 @@ func (c *call) rewriteCommand() *cli.Command {
 			"and a secret is written only from AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD.",
 		UsageText: "airlift rewrite calico.yaml --to repo:10000/k8s\n" +
 			"helm template ./chart | airlift rewrite - --to repo:10000/k8s --out -",
-		Flags: append(c.settings(inputSettings, namingSettings, []string{"add", "in-place", "locked", "source-mirror"}, networkSettings),
+		Flags: append(
+			c.settings(inputSettings, namingSettings, []string{"add", "in-place", "locked", "source-mirror"}, networkSettings),
 			addFolderFlag(),
 		),
 		Before: func(parsed *cli.Context) error {
@@ -86,7 +87,8 @@ func runRewrite(ctx context.Context, c *call) error {
 
 // printManifests prints one file as it is, and several as one stream.
 func (c *call) printManifests(outputs []inventory.Output) error {
-	if at := slices.IndexFunc(outputs, func(o inventory.Output) bool { return o.Kind == inventory.KubeadmConfig }); at >= 0 && len(outputs) > 1 {
+	at := slices.IndexFunc(outputs, func(o inventory.Output) bool { return o.Kind == inventory.KubeadmConfig })
+	if at >= 0 && len(outputs) > 1 {
 		outputs = slices.Delete(outputs, at, at+1)
 		c.warn(problem.Warning{Why: "the kubeadm config isn't printed among manifests, since kubectl would refuse it", Fix: "Rewrite it alone, or to a folder."})
 	}

@@ -46,8 +46,9 @@ func (c *call) printSaved(saved bundle.Saved, images int, lockFile string, key *
 	report(c, "bundle", result)
 	if saved.SumsFile == "" {
 		c.warn(problem.Warning{
-			Where: filepath.Clean(c.config.Bundle) + ".sha256", Why: "airlift didn't write this, so it is left alone, and lacks the bundle's checksum",
-			Fix: "Move it away, and save again.",
+			Where: filepath.Clean(c.config.Bundle) + ".sha256",
+			Why:   "airlift didn't write this, so it is left alone, and lacks the bundle's checksum",
+			Fix:   "Move it away, and save again.",
 		})
 	}
 	programs := carriedAirlifts(saved.Carried)
@@ -70,14 +71,17 @@ func (c *call) printSaved(saved bundle.Saved, images int, lockFile string, key *
 	} else if c.config.Since != "" {
 		c.say("It has nothing in common with %s, so it is whole, and needs no earlier bundle.", c.config.Since)
 	}
-	c.say("Keep %s here, for a later --since.\n\nNext:\n  %s", lockFile, strings.Join(c.farSideCommands(programs, key), "\n  "))
+	c.say("Keep %s here, for a later --since.\n\nNext:\n  %s",
+		lockFile, strings.Join(c.farSideCommands(programs, key), "\n  "))
 }
 
 // airliftName matches the program itself, under its own name or a release's.
 var airliftName = regexp.MustCompile(`^airlift(-(linux|darwin|windows)-\w+)?(\.exe)?$`)
 
 func carriedAirlifts(files []lock.File) []lock.File {
-	return slices.DeleteFunc(slices.Clone(files), func(file lock.File) bool { return !airliftName.MatchString(path.Base(file.Path)) })
+	return slices.DeleteFunc(slices.Clone(files), func(file lock.File) bool {
+		return !airliftName.MatchString(path.Base(file.Path))
+	})
 }
 
 func (c *call) farSideCommands(programs []lock.File, key *trust.PrivateKey) []string {
@@ -157,6 +161,7 @@ func checkCommands(folder string, entries []string, key trust.PublicKey) []strin
 func (c *call) printCarried(files []lock.File) {
 	if len(files) > 0 {
 		report(c, "carried", files)
-		c.say("%s%c has the %s that came in the bundle.", filepath.Join(c.dir(), outdir.Carried), filepath.Separator, units.Count(len(files), "file"))
+		c.say("%s%c has the %s that came in the bundle.",
+			filepath.Join(c.dir(), outdir.Carried), filepath.Separator, units.Count(len(files), "file"))
 	}
 }

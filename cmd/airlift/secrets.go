@@ -22,7 +22,11 @@ func (c *call) secretsCommand() *cli.Command {
 		UsageText: "airlift secrets --cluster\nairlift secrets --cluster --namespace team-a",
 		Flags: append(c.settings([]string{"lock", "share-push-login"}, clusterSettings, mirrorSettings),
 			dirFlag(),
-			&cli.StringSliceFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "also cover `NAMESPACE`, now and in later rotations"},
+			&cli.StringSliceFlag{
+				Name:    "namespace",
+				Aliases: []string{"n"},
+				Usage:   "also cover `NAMESPACE`, now and in later rotations",
+			},
 		),
 		Before: c.readConfig,
 		Action: c.action(runSecrets),
@@ -60,7 +64,8 @@ func runSecrets(ctx context.Context, c *call) error {
 		return nil
 	}
 	report(c, "namespaces", mirror.SecretNamespaces)
-	c.say("The login of %s can pull. Wrote node/ and secrets/ in %s, for: %s.", out.Access.Login.Username, out.Dir, strings.Join(mirror.SecretNamespaces, ", "))
+	c.say("The login of %s can pull. Wrote node/ and secrets/ in %s, for: %s.",
+		out.Access.Login.Username, out.Dir, strings.Join(mirror.SecretNamespaces, ", "))
 	if c.config.Cluster {
 		err = applySecrets(ctx, c, out)
 	} else {

@@ -26,7 +26,8 @@ func (c *call) keyPassword(ctx context.Context) ([]byte, error) {
 	}
 	keyboard, isFile := c.stdin.(*os.File)
 	if !isFile || !term.IsTerminal(int(keyboard.Fd())) {
-		return nil, problem.BadInput("this key needs a password, and there is no terminal to ask on").Next("Set AIRLIFT_KEY_PASSWORD.")
+		return nil, problem.BadInput("this key needs a password, and there is no terminal to ask on").
+			Next("Set AIRLIFT_KEY_PASSWORD.")
 	}
 	c.note("%s is encrypted.", c.config.SignKey)
 	asked := auth.Login{Username: c.config.SignKey} // With a name, the prompt asks only for the password.

@@ -41,7 +41,8 @@ func (c *call) summarize(outcome *pipeline.Outcome, runErr error) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\n### airlift %s\n", c.name)
 	if outcome != nil {
-		fmt.Fprintf(&text, "\n%s.\n\n| image | status | digest | size |\n| --- | --- | --- | --- |\n", headline(outcome, c.cli.Bool("check")))
+		fmt.Fprintf(&text, "\n%s.\n\n| image | status | digest | size |\n| --- | --- | --- | --- |\n",
+			headline(outcome, c.cli.Bool("check")))
 		for _, image := range outcome.Images {
 			digest, size := "", ""
 			if image.Digest != "" {

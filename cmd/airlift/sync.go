@@ -12,7 +12,10 @@ import (
 )
 
 var (
-	namingSettings = []string{"to", "pull-from", "layout", "out", "lock", "pin", "secret-name", "no-pull-secret", "no-credentials", "helm-releases"}
+	namingSettings = []string{
+		"to", "pull-from", "layout", "out", "lock", "pin",
+		"secret-name", "no-pull-secret", "no-credentials", "helm-releases",
+	}
 	copySettings   = []string{"jobs", "limit-rate", "summary"}
 	sourceSettings = []string{"source-mirror", "platform", "locked", "on-tag-moved", "no-signatures", "refresh-signatures"}
 	// syncSettings are those of sync that don't depend on where the images come from.

@@ -22,9 +22,16 @@ func (c *call) verifyCommand() *cli.Command {
 			"With --cluster, kubelet on each node then pulls each image as its workload will, without running it. " +
 			"With --from-cluster, it checks that every workload of a running cluster could start with the link cut. " +
 			"With --bundle, it hashes a bundle and needs no registry.",
-		UsageText: "airlift verify --deep\nairlift verify --cluster\nairlift verify --from-cluster\nairlift verify --bundle site.tar",
-		Flags: append(c.settings([]string{"lock", "verify-key", "from-cluster", "from-namespace", "exclude", "kubeadm", "to", "pull-from", "layout"},
-			probeSettings, mirrorSettings),
+		UsageText: "airlift verify --deep\n" +
+			"airlift verify --cluster\n" +
+			"airlift verify --from-cluster\n" +
+			"airlift verify --bundle site.tar",
+		Flags: append(
+			c.settings(
+				[]string{"lock", "verify-key"},
+				[]string{"from-cluster", "from-namespace", "exclude", "kubeadm", "to", "pull-from", "layout"},
+				probeSettings, mirrorSettings,
+			),
 			dirFlag(),
 			pathsFlag("bundle", "check the bundle at `PATH`: a tar, the stem of its parts, or a folder"),
 			&cli.BoolFlag{Name: "deep", Usage: "read and hash every blob"},
@@ -51,7 +58,8 @@ func runVerify(ctx context.Context, c *call) error {
 		return c.usageError("--kubeadm goes with --from-cluster")
 	}
 	if slices.ContainsFunc([]string{"exclude", "to", "pull-from", "layout"}, c.cli.IsSet) {
-		return c.usageError("--to, --pull-from, --layout and --exclude go with --from-cluster; the other checks follow the lock")
+		return c.usageError("--to, --pull-from, --layout and --exclude go with --from-cluster; " +
+			"the other checks follow the lock")
 	}
 	if c.cli.IsSet("bundle") {
 		if c.cli.Bool("cluster") {

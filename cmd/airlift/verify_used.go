@@ -119,14 +119,17 @@ func unstartable(inv *inventory.Inventory) error {
 	var errs []error
 	for _, w := range inv.Cluster.Workloads {
 		if w.Invalid != nil {
-			errs = append(errs, problem.New(problem.Other, "a container names no valid image: %s", strings.Join(w.Invalid, ", ")).
+			errs = append(errs, problem.New(problem.Other, "a container names no valid image: %s",
+				strings.Join(w.Invalid, ", ")).
 				About(w.String()).Next("Correct the workload, or delete it."))
 		}
 		for _, image := range w.NeverPulled {
 			if slices.ContainsFunc(inv.Images, func(checked inventory.Image) bool { return checked.Ref == image }) {
-				errs = append(errs, problem.New(problem.Other, "its imagePullPolicy is Never, so a new node wouldn't pull it").
+				errs = append(errs, problem.New(problem.Other,
+					"its imagePullPolicy is Never, so a new node wouldn't pull it").
 					About(image.String()).At(w.String()).
-					Next("Change the policy to IfNotPresent. If every new node has the image already, pass it to --exclude."))
+					Next("Change the policy to IfNotPresent. If every new node has the image already, "+
+						"pass it to --exclude."))
 			}
 		}
 	}
@@ -160,7 +163,8 @@ func (c *call) missingImages(out *pipeline.Output, used []pipeline.UsedImage) er
 			errs = append(errs, failure)
 		case naming.Redirected(image.Image) != naming.Relative(image.Image):
 			failure.Why = "a redirect can't reach its place in the mirror, which is flattened or overridden"
-			errs = append(errs, failure.Next("Give its pods the name %s, or sync with --layout path and no override.", naming.Pull(image.Image)))
+			errs = append(errs, failure.Next("Give its pods the name %s, or sync with --layout path and no override.",
+				naming.Pull(image.Image)))
 		default:
 			failure.Why = "pods name the upstream, and the mirror doesn't have the whole image"
 			unmirrored, command = append(unmirrored, failure), command+" --image "+image.Image.String()

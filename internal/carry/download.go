@@ -93,7 +93,8 @@ func refusal(response *http.Response) error {
 	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
 		cause, fix = problem.Unreachable, "Try again later."
 	}
-	return problem.New(cause, "the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode)).Next("%s", fix)
+	return problem.New(cause, "the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode)).
+		Next("%s", fix)
 }
 
 func explain(err error) *problem.Error {
@@ -104,7 +105,8 @@ func explain(err error) *problem.Error {
 		err = withAddress.Err
 	}
 	if _, onDisk := errors.AsType[*fs.PathError](err); onDisk {
-		return problem.New(problem.Other, "can't keep the download: %v", err).Next("Free some space, or name another folder with --temp-dir.")
+		return problem.New(problem.Other, "can't keep the download: %v", err).
+			Next("Free some space, or name another folder with --temp-dir.")
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return problem.New(problem.UnknownCA, "can't download it: %v", err).Next("Give the server's CA with --ca-file.")

@@ -77,7 +77,8 @@ func (f Fetcher) Get(ctx context.Context, r Request) (File, error) {
 		return File{}, err
 	}
 	if r.Digest != "" && file.Digest != r.Digest {
-		return File{}, problem.New(problem.Damaged, "its content has %s, and %s has %s", file.Digest, r.DigestFrom, r.Digest).
+		return File{}, problem.New(problem.Damaged, "its content has %s, and %s has %s",
+			file.Digest, r.DigestFrom, r.Digest).
 			At(r.Shown()).Next("Find out which is right before you carry it.")
 	}
 	return file, nil

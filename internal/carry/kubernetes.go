@@ -19,7 +19,8 @@ func Kubernetes(site string, versions []string, images []lock.Image) ([]Request,
 	for _, version := range versions {
 		architectures := controlPlaneArchitectures(version, images)
 		if len(architectures) == 0 {
-			return nil, problem.BadInput("there is no Linux platform that all of the control plane of %s is held for", version).
+			return nil, problem.BadInput("there is no Linux platform that all of the control plane of %s is held for",
+				version).
 				At("--carry-kubernetes").Next("Check --platform and --exclude, or name the programs with --carry.")
 		}
 		for _, architecture := range architectures {
@@ -47,7 +48,9 @@ func controlPlaneArchitectures(version string, images []lock.Image) []string {
 		if first {
 			common, first = own, false
 		}
-		common = slices.DeleteFunc(slices.Clone(common), func(architecture string) bool { return !slices.Contains(own, architecture) })
+		common = slices.DeleteFunc(slices.Clone(common), func(architecture string) bool {
+			return !slices.Contains(own, architecture)
+		})
 	}
 	return common
 }

@@ -81,7 +81,8 @@ func (r Request) checkSource() (string, error) {
 			return "", problem.BadInput("this is not an http or https URL").At(r.Shown()).Next(syntax)
 		}
 		// A misspelt option must not pass for a part of the URL, and leave the file unchecked.
-		if comma := strings.LastIndex(r.Source, ","); comma >= 0 && strings.HasPrefix(strings.ToLower(r.Source[comma+1:]), "sha") {
+		comma := strings.LastIndex(r.Source, ",")
+		if comma >= 0 && strings.HasPrefix(strings.ToLower(r.Source[comma+1:]), "sha") {
 			return "", problem.BadInput("the only checksum that it can have is sha256=HEX").At(r.Shown()).Next(syntax)
 		}
 		return path.Base(address.Path), nil
@@ -104,7 +105,8 @@ func CheckPaths(requests []Request) error {
 		names = append(names, r.Path)
 	}
 	if name := lock.ClashingPath(names); name != "" {
-		return problem.BadInput("two files need the name files/%s", name).At("--carry").Next("Give one another with ,name=NAME.")
+		return problem.BadInput("two files need the name files/%s", name).At("--carry").
+			Next("Give one another with ,name=NAME.")
 	}
 	return nil
 }

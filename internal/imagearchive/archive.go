@@ -101,14 +101,20 @@ func scan(name string) (*tarFile, error) {
 }
 
 // decompressors names the program for each format's first bytes.
-var decompressors = map[string]string{"\x1f\x8b": "gunzip", "\x28\xb5\x2f\xfd": "unzstd", "\xfd7zXZ": "unxz", "BZh": "bunzip2"}
+var decompressors = map[string]string{
+	"\x1f\x8b":         "gunzip",
+	"\x28\xb5\x2f\xfd": "unzstd",
+	"\xfd7zXZ":         "unxz",
+	"BZh":              "bunzip2",
+}
 
 func notATar(file *os.File) error {
 	start := make([]byte, 8)
 	_, _ = file.ReadAt(start, 0)
 	for magic, program := range decompressors {
 		if bytes.HasPrefix(start, []byte(magic)) {
-			return problem.BadInput("this is compressed, and an archive is read in place").At(file.Name()).Next("Run %s on it first.", program)
+			return problem.BadInput("this is compressed, and an archive is read in place").At(file.Name()).
+				Next("Run %s on it first.", program)
 		}
 	}
 	return notAnArchive(file.Name())

@@ -48,7 +48,8 @@ func readDocker(t *tarFile) ([]image, []problem.Warning, error) {
 	if allNamed {
 		return images, nil, nil
 	}
-	warnings, err := unnamed(t.name, len(images), "Save images by their names, and not by their IDs: `docker save NAME:TAG`.")
+	warnings, err := unnamed(t.name, len(images),
+		"Save images by their names, and not by their IDs: `docker save NAME:TAG`.")
 	return images, warnings, err
 }
 

@@ -55,17 +55,24 @@ func readLayout(t *tarFile) ([]image, []problem.Warning, error) {
 		}
 		if root.Digest != entry.Digest.String() {
 			warnings = append(warnings, problem.Warning{
-				Where: t.name, Why: "it holds only some of the platforms of " + name.String() + ", which so gets a new digest",
+				Where: t.name,
+				Why:   "it holds only some of the platforms of " + name.String() + ", which so gets a new digest",
 			})
 		}
 		own := *all
 		own.root = root.Digest
-		images = append(images, image{name: name, file: t.name, id: root.Digest, read: func() (*content, error) { return &own, nil }})
+		images = append(images, image{
+			name: name,
+			file: t.name,
+			id:   root.Digest,
+			read: func() (*content, error) { return &own, nil },
+		})
 	}
 	if allNamed && len(images) > 0 {
 		return images, warnings, nil
 	}
-	more, err := unnamed(t.name, len(images), "Name it in a copy: `skopeo copy --all oci-archive:OLD oci-archive:NEW:REGISTRY/NAME:TAG`.")
+	more, err := unnamed(t.name, len(images),
+		"Name it in a copy: `skopeo copy --all oci-archive:OLD oci-archive:NEW:REGISTRY/NAME:TAG`.")
 	return images, append(warnings, more...), err
 }
 

@@ -38,7 +38,8 @@ func Open(files []string, other oci.Source) (*Source, error) {
 			earlier, twice := s.named(next.name)
 			if twice && earlier.id != next.id {
 				return nil, problem.BadInput("this and %s have different images under this name", earlier.file).
-					About(next.name.String()).At(file).Next("Give only one of them, or join their platforms under one index.")
+					About(next.name.String()).At(file).
+					Next("Give only one of them, or join their platforms under one index.")
 			}
 			if !twice {
 				s.images = append(s.images, next)

@@ -59,7 +59,11 @@ func (g *gatherer) addCluster(ctx context.Context) error {
 		return g.addPause(ctx)
 	}
 	// The cluster's own config gives the names that the next join and upgrade will ask for.
-	g.configs = []manifests.File{{Name: layout.KubeadmFile, Origin: g.clusterInput("kube-system"), Data: cluster.KubeadmConfig}}
+	g.configs = []manifests.File{{
+		Name:   layout.KubeadmFile,
+		Origin: g.clusterInput("kube-system"),
+		Data:   cluster.KubeadmConfig,
+	}}
 	g.running = cmp.Or(yamledit.Text(yamledit.First(cluster.KubeadmConfig), "kubernetesVersion"), cluster.Version)
 	if len(g.request.KubernetesVersions) > 0 {
 		g.request.KubernetesVersions = append(slices.Clone(g.request.KubernetesVersions), g.running)
@@ -119,7 +123,9 @@ const pauseRule = "pause-image"
 
 // AddOlderDigest adds an image that pods still run, although its tag has moved on.
 func (inv *Inventory) AddOlderDigest(tagged Image, older ref.Ref) {
-	at, listed := slices.BinarySearchFunc(inv.Images, older, func(image Image, r ref.Ref) int { return ref.Compare(image.Ref, r) })
+	at, listed := slices.BinarySearchFunc(inv.Images, older, func(image Image, r ref.Ref) int {
+		return ref.Compare(image.Ref, r)
+	})
 	if !listed {
 		sites := slices.DeleteFunc(slices.Clone(tagged.Sites), func(site Location) bool { return !IsCluster(site.File) })
 		inv.Images = slices.Insert(inv.Images, at, Image{Ref: older, Role: lock.Workload, Sites: sites})

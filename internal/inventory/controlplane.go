@@ -52,7 +52,9 @@ func (g *gatherer) addControlPlane(ctx context.Context, in *input, d *manifests.
 	plan, err := kubeadm.Prepare(ctx, kubeadm.Request{Files: []manifests.File{config}})
 	if err != nil {
 		g.Suspects = append(g.Suspects, Suspect{
-			Site: location, Text: o.String(), Why: "has kubeadm pull images that airlift can't list: " + problem.From(err).Why,
+			Site: location,
+			Text: o.String(),
+			Why:  "has kubeadm pull images that airlift can't list: " + problem.From(err).Why,
 			Fix: fmt.Sprintf("Add what `kubeadm config images list` prints to the inputs, set its imageRepository, "+
 				"and pass --exclude %s.", o),
 		})

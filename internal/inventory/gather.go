@@ -44,7 +44,8 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	g := &gatherer{Inventory: &Inventory{request: r, carried: map[string][]byte{}},
 		pulled: map[string]helm.Package{}, images: map[ref.Ref]*Image{},
 		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude, Known: slices.Clone(r.Known), Budget: limits},
-		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits, Fetcher: r.Fetcher, DeferCharts: true, Edited: r.Edited,
+		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits,
+			Fetcher: r.Fetcher, DeferCharts: true, Edited: r.Edited,
 			Chart: manifests.Chart{ReleaseName: r.ReleaseName, Namespace: r.Namespace, Values: r.Values, Set: r.Set}}}
 	if err := g.checkRequest(); err != nil {
 		return nil, err
@@ -192,7 +193,8 @@ func (g *gatherer) addOccurrences() {
 			}
 		}
 		if hooks != nil {
-			g.warn(in.Origin, "Helm's upgrade, delete, rollback and test hooks are left out of the rewritten manifest, because kubectl would run them at once: "+strings.Join(hooks, ", "),
+			g.warn(in.Origin, "Helm's upgrade, delete, rollback and test hooks are left out of the rewritten manifest, "+
+				"because kubectl would run them at once: "+strings.Join(hooks, ", "),
 				"Their images are mirrored, for use with helm itself.")
 		}
 	}
@@ -215,7 +217,8 @@ func (g *gatherer) verdict() error {
 	// With no images, the suspects are the likely reason.
 	if g.request.Strict || len(g.Images) == 0 && !g.request.PostRender {
 		for _, s := range g.Suspects {
-			errs = append(errs, problem.BadInput("%s %s", s.Text, s.Why).At(at(s.File, s.Line)).Next("%s", cmp.Or(s.Fix, SuspectFix)))
+			errs = append(errs, problem.BadInput("%s %s", s.Text, s.Why).At(at(s.File, s.Line)).
+				Next("%s", cmp.Or(s.Fix, SuspectFix)))
 		}
 	}
 	switch {

@@ -27,7 +27,8 @@ func (g *gatherer) addKubeadm(ctx context.Context) (origin string, err error) {
 	r := g.request
 	if len(g.configs) == 0 && len(r.KubernetesVersions) == 0 && r.Kubeadm == "" {
 		if r.PodNetworkCIDR != "" || r.ControlPlaneEndpoint != "" || r.CRISocket != "" {
-			return "", problem.BadInput("--pod-network-cidr, --control-plane-endpoint and --cri-socket go into kubeadm.yaml, and no input asks for one").
+			return "", problem.BadInput("--pod-network-cidr, --control-plane-endpoint and --cri-socket " +
+				"go into kubeadm.yaml, and no input asks for one").
 				Next("Add --kubernetes-version or a kubeadm config.")
 		}
 		return "", nil
@@ -40,7 +41,8 @@ func (g *gatherer) addKubeadm(ctx context.Context) (origin string, err error) {
 	g.kubeadm, g.config, g.kubeadmPlan = &plan.Setup, plan.Config, plan
 	g.Warnings = append(g.Warnings, plan.Warnings...)
 	for _, c := range plan.Components {
-		image := g.addImplied(c.Ref, Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: kubeadmRule}, "kubeadm")
+		where := Location{File: plan.Origin, Line: plan.Line, Object: "kubeadm " + c.Version, Rule: kubeadmRule}
+		image := g.addImplied(c.Ref, where, "kubeadm")
 		if image == nil {
 			continue
 		}
@@ -78,7 +80,8 @@ func (g *gatherer) addOperator() (*input, error) {
 	}
 	in := g.inputs[plan.Input]
 	for _, c := range plan.Components {
-		g.addImplied(c.Ref, Location{File: in.Origin, Line: plan.Line, Object: plan.Object, Rule: "calico-operator"}, "Calico's operator")
+		where := Location{File: in.Origin, Line: plan.Line, Object: plan.Object, Rule: "calico-operator"}
+		g.addImplied(c.Ref, where, "Calico's operator")
 	}
 	return in, nil
 }

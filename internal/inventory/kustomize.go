@@ -52,7 +52,9 @@ func imageEntries(overrides []override, name func(ref.Ref) ref.Ref) (entries []y
 		var entry yamledit.Patch
 		entry.Set(o.Name, "name")
 		entry.Set(to.Repository(), "newName")
-		alone := !slices.ContainsFunc(overrides, func(other override) bool { return hasName(other) && other.Image != o.Image })
+		alone := !slices.ContainsFunc(overrides, func(other override) bool {
+			return hasName(other) && other.Image != o.Image
+		})
 		if alone && to.Digest != o.Image.Digest {
 			if to.Tag != "" {
 				entry.Set(to.Tag, "newTag")
@@ -78,8 +80,12 @@ type workload struct {
 // podPaths gives, by GROUP/KIND, where a workload has its pod's spec.
 var podPaths = map[string]string{
 	"/Pod": "spec", "/PodTemplate": "template.spec", "/ReplicationController": "spec.template.spec",
-	"apps/Deployment": "spec.template.spec", "apps/DaemonSet": "spec.template.spec", "apps/StatefulSet": "spec.template.spec",
-	"apps/ReplicaSet": "spec.template.spec", "batch/Job": "spec.template.spec", "batch/CronJob": "spec.jobTemplate.spec.template.spec",
+	"apps/Deployment":  "spec.template.spec",
+	"apps/DaemonSet":   "spec.template.spec",
+	"apps/StatefulSet": "spec.template.spec",
+	"apps/ReplicaSet":  "spec.template.spec",
+	"batch/Job":        "spec.template.spec",
+	"batch/CronJob":    "spec.jobTemplate.spec.template.spec",
 }
 
 func (w workload) secretsPath() []string {
@@ -168,7 +174,8 @@ func postRender(rendered []byte, renderers []*yaml.Node) ([]byte, error) {
 	data := objects.Bytes()
 	for _, renderer := range renderers {
 		list := func(key string) string { return yamledit.JSON(yamledit.Get(renderer, "kustomize", key)) }
-		kustomization := fmt.Sprintf("resources: [rendered.yaml]\nimages: %s\npatches: %s\n", list("images"), list("patches"))
+		kustomization := fmt.Sprintf("resources: [rendered.yaml]\nimages: %s\npatches: %s\n",
+			list("images"), list("patches"))
 		disk := filesys.MakeFsInMemory()
 		err := cmp.Or(disk.WriteFile("rendered.yaml", data), disk.WriteFile("kustomization.yaml", []byte(kustomization)))
 		if err != nil {

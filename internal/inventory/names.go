@@ -109,6 +109,6 @@ func (g *gatherer) markStatic() error {
 func (in *input) isCalled(key string) bool {
 	origin, _ := filepath.Abs(in.Origin) // Without a working folder, the plain names still match.
 	absolute, err := filepath.Abs(key)
-	return err == nil && absolute == origin ||
-		slices.Contains([]string{in.Origin, in.Name, layout.ManifestsDir + "/" + in.Name, layout.StaticPodsDir + "/" + in.Name}, filepath.ToSlash(key))
+	names := []string{in.Origin, in.Name, layout.ManifestsDir + "/" + in.Name, layout.StaticPodsDir + "/" + in.Name}
+	return err == nil && absolute == origin || slices.Contains(names, filepath.ToSlash(key))
 }

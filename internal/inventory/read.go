@@ -219,7 +219,11 @@ func (g *gatherer) doubt(file manifests.File, objects []*manifests.Object, why s
 		for _, image := range o.Images {
 			// So far, only the images that the user listed have been added.
 			if !g.excludes(image.Ref) && g.images[image.Ref] == nil {
-				g.Suspects = append(g.Suspects, Suspect{Site: Location{File: file.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule}, Text: image.Ref.String(), Why: why})
+				g.Suspects = append(g.Suspects, Suspect{
+					Site: Location{File: file.Origin, Line: image.Line, Object: o.String(), Rule: image.Rule},
+					Text: image.Ref.String(),
+					Why:  why,
+				})
 			}
 		}
 	}

@@ -64,8 +64,15 @@ type imageUse struct {
 
 // Render rewrites the inputs for a mirror. It doesn't change the inventory.
 func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
-	r := renderer{Rendered: &Rendered{Uses: map[ref.Ref][]lock.Use{}, Charts: inv.chartFiles()}, RenderOptions: o, inv: inv,
-		noted: map[imageUse]bool{}, unpinned: map[string]bool{}, indirect: map[string]bool{}, advice: map[problem.Warning]bool{}}
+	r := renderer{
+		Rendered:      &Rendered{Uses: map[ref.Ref][]lock.Use{}, Charts: inv.chartFiles()},
+		RenderOptions: o,
+		inv:           inv,
+		noted:         map[imageUse]bool{},
+		unpinned:      map[string]bool{},
+		indirect:      map[string]bool{},
+		advice:        map[problem.Warning]bool{},
+	}
 	for _, image := range inv.Images {
 		r.Uses[image.Ref] = nil
 	}
@@ -90,7 +97,8 @@ func (inv *Inventory) Render(o RenderOptions) (*Rendered, error) {
 	r.warnAbout(r.unpinned, "can't be pinned, because a program joins the name and the tag", "Use --locked or --on-tag-moved fail to keep these tags still.")
 	r.warnAbout(r.indirect, "will be started by an operator, in pods that airlift can't give the pull secret",
 		"If the mirror needs a login, run `airlift node install` on every node, or name the secret in that operator's settings.")
-	r.Warnings = append(r.Warnings, slices.SortedFunc(maps.Keys(r.advice), func(a, b problem.Warning) int { return cmp.Compare(a.Why, b.Why) })...)
+	byWhy := func(a, b problem.Warning) int { return cmp.Compare(a.Why, b.Why) }
+	r.Warnings = append(r.Warnings, slices.SortedFunc(maps.Keys(r.advice), byWhy)...)
 	r.adviseOnSettings()
 	return r.Rendered, nil
 }
@@ -215,7 +223,14 @@ func (r renderer) renderInput(in *input) error {
 			}
 			return p
 		}})
-	out := Output{Kind: in.kind(), Path: in.path(), Data: data, CRDs: slices.Clone(in.CRDs), OwnCRDs: in.OwnCRDs, Webhooks: in.Webhooks}
+	out := Output{
+		Kind:     in.kind(),
+		Path:     in.path(),
+		Data:     data,
+		CRDs:     slices.Clone(in.CRDs),
+		OwnCRDs:  in.OwnCRDs,
+		Webhooks: in.Webhooks,
+	}
 	for _, document := range in.Documents {
 		out.Shared = out.Shared || slices.ContainsFunc(document.Objects, calico.IsInstallation)
 	}

@@ -114,7 +114,15 @@ func Restore(data []byte, files map[string][]byte) (*Inventory, error) {
 	if d.Version < 1 || len(d.Images) == 0 || slices.ContainsFunc(d.Images, func(image Image) bool { return image.Ref == ref.Ref{} }) {
 		return nil, damaged("it lacks a version or its images")
 	}
-	inv := &Inventory{Images: d.Images, Suspects: d.Suspects, Warnings: d.Warnings, inputs: d.Inputs, kubeadm: d.Kubeadm, running: d.Running, operator: d.Operator}
+	inv := &Inventory{
+		Images:   d.Images,
+		Suspects: d.Suspects,
+		Warnings: d.Warnings,
+		inputs:   d.Inputs,
+		kubeadm:  d.Kubeadm,
+		running:  d.Running,
+		operator: d.Operator,
+	}
 	config, present := files[layout.KubeadmFile]
 	if d.Kubeadm != nil && !present {
 		return nil, damaged(layout.KubeadmFile + " is missing")

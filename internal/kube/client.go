@@ -92,7 +92,11 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 	type version struct {
 		GitVersion string `json:"gitVersion"`
 	}
-	answer, err := decode[version](ctx, c, request{method: http.MethodGet, path: "version", action: "read the cluster's version"})
+	answer, err := decode[version](ctx, c, request{
+		method: http.MethodGet,
+		path:   "version",
+		action: "read the cluster's version",
+	})
 	if err != nil {
 		return "", err
 	}
@@ -122,7 +126,8 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 			return nil, ctx.Err()
 		}
 		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
-			return nil, problem.New(problem.Other, "can't %s: the answer is longer than %d MiB", r.action, maxReply>>20).At(c.Server()).
+			return nil, problem.New(problem.Other, "can't %s: the answer is longer than %d MiB", r.action, maxReply>>20).
+				At(c.Server()).
 				Next("Check that the kubeconfig names an API server, and that no proxy answers in its place.")
 		}
 		var failure *problem.Error

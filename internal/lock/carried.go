@@ -72,7 +72,8 @@ func FilePaths(files []File) []string {
 
 func validateFiles(files []File) string {
 	for _, file := range files {
-		if !ValidFilePath(file.Path) || !ValidDigest(file.Digest) || !strings.HasPrefix(file.Digest, "sha256:") || file.Size < 0 {
+		if !ValidFilePath(file.Path) || !ValidDigest(file.Digest) || !strings.HasPrefix(file.Digest, "sha256:") ||
+			file.Size < 0 {
 			return "a file has a malformed path, digest or size"
 		}
 	}

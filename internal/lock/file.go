@@ -58,7 +58,8 @@ func Parse(data []byte, where string) (*Lock, error) {
 			Next("Restore it, or delete it and run `airlift sync` again.")
 	}
 	if len(data) > maxBytes || bytes.Count(data, []byte("{")) > maxObjects {
-		return nil, problem.BadInput("this is too large for a lock, which has at most %d MiB and %d entries", maxBytes>>20, maxObjects).
+		return nil, problem.BadInput("this is too large for a lock, which has at most %d MiB and %d entries",
+			maxBytes>>20, maxObjects).
 			At(where).Next("Name an airlift.lock.")
 	}
 	data = charset.Decode(data)

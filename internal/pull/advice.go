@@ -50,8 +50,9 @@ var advice = map[problem.Cause]Advice{
 		Commands: []string{"verify --deep", "sync --repair"},
 	},
 	problem.Quota: {
-		Why:      "REGISTRY is limiting the rate of pulls",
-		Fix:      "Wait, or raise the registry's limit. `airlift verify --cluster` pulls less at once with a lower --probe-nodes.",
+		Why: "REGISTRY is limiting the rate of pulls",
+		Fix: "Wait, or raise the registry's limit. " +
+			"`airlift verify --cluster` pulls less at once with a lower --probe-nodes.",
 		Commands: []string{"verify --cluster --probe-nodes 1"},
 	},
 	problem.Other: {

@@ -130,12 +130,15 @@ func (c *Client) refusal(r request, e *statusError) *problem.Error {
 	case e.status == http.StatusNotFound && r.method == http.MethodPost:
 		owner, _, _ := strings.Cut(r.repo.Path, "/")
 		return problem.New(problem.Refused, "%s has no place for %s (%s)", host, owner, said).
-			Next("Create the owner %s there first: Gitea makes no user or organization on a push. Or name one that exists: --to %s/OWNER.", owner, host)
+			Next("Create the owner %s there first: Gitea makes no user or organization on a push. "+
+				"Or name one that exists: --to %s/OWNER.", owner, host)
 	case e.status == http.StatusUnsupportedMediaType && r.putsManifest():
-		return problem.New(problem.Refused, "%s takes no manifest of the type %s (%s)", host, r.header.Get("Content-Type"), said).
+		return problem.New(problem.Refused, "%s takes no manifest of the type %s (%s)",
+			host, r.header.Get("Content-Type"), said).
 			Next(`Converting it would change its digest. For Docker's types in zot, set "compat": ["docker2s2"] under "http".`)
 	case e.status == http.StatusMethodNotAllowed && r.putsManifest(): // ECR's answer to one that it dislikes.
-		return problem.New(problem.Refused, "%s refused the manifest: %s", host, said).Next("Check which kinds of manifest the registry takes.")
+		return problem.New(problem.Refused, "%s refused the manifest: %s", host, said).
+			Next("Check which kinds of manifest the registry takes.")
 	case e.status == http.StatusMethodNotAllowed && r.access == push:
 		return problem.New(problem.Refused, "%s is read-only (%s)", host, said).Next("Name a registry that takes pushes, not a pull-through cache.")
 	case e.status == http.StatusPreconditionFailed:
@@ -189,5 +192,6 @@ func (c *Client) loginRefusal(r request, e *statusError, verb string) *problem.E
 	if r.access == push && strings.Count(r.repo.Path, "/") >= 2 {
 		fix += " GitLab answers so for a name more than two levels below the project: there, use --layout flat."
 	}
-	return problem.New(problem.LoginRefused, "%s refused the %s with %s (%s)", host, verb, who, c.summarize(e)).Next("%s", fix)
+	return problem.New(problem.LoginRefused, "%s refused the %s with %s (%s)", host, verb, who, c.summarize(e)).
+		Next("%s", fix)
 }

@@ -34,7 +34,8 @@ func (c *Client) Referrers(ctx context.Context, name ref.Ref) ([]string, error) 
 	if apiErr == nil {
 		return digestsOf(entries), nil
 	}
-	if ctx.Err() != nil || problem.Is(apiErr, problem.Unreachable) || problem.Is(apiErr, problem.Quota) || errors.Is(apiErr, errEndless) {
+	if ctx.Err() != nil || problem.Is(apiErr, problem.Unreachable) || problem.Is(apiErr, problem.Quota) ||
+		errors.Is(apiErr, errEndless) {
 		return nil, apiErr
 	}
 	entries, err := c.fallbackReferrers(ctx, name)

@@ -95,7 +95,8 @@ func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
 	limit := cmp.Or(r.maxBody, maxReply)
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if int64(len(body)) > limit {
-		return reply{}, problem.New(problem.Unsupported, "%s sent an answer of more than %d MiB", r.repo.Registry, limit>>20).
+		return reply{}, problem.New(problem.Unsupported, "%s sent an answer of more than %d MiB",
+			r.repo.Registry, limit>>20).
 			Next("No registry takes a manifest that large. Tell the image's publisher, or leave it out with --exclude.")
 	}
 	return reply{response.StatusCode, response.Header, response.Request.URL, response.ContentLength, body}, err

@@ -85,7 +85,8 @@ func (b *backoff) wait(ctx context.Context, err error) error {
 	}
 	if answered && status.status == http.StatusTooManyRequests {
 		if b.host.pace.throttle(delay) {
-			b.client.options.Notice(fmt.Sprintf("%s answers 429 Too Many Requests: waiting %s, then going slower", b.host.blame(err), delay.Round(time.Second/10)))
+			b.client.options.Notice(fmt.Sprintf("%s answers 429 Too Many Requests: waiting %s, then going slower",
+				b.host.blame(err), delay.Round(time.Second/10)))
 		}
 		b.throttled += delay
 		if status.retryAfter() > 0 && b.throttled < maxThrottled {

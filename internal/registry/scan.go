@@ -16,7 +16,8 @@ import (
 )
 
 // Harbor's words for an image that its scanner hasn't finished with.
-var notScannedYet = regexp.MustCompile(`without vulnerability scanning|"(Pending|Running|Scheduled)\W+status of vulnerability scanning`)
+var notScannedYet = regexp.MustCompile(
+	`without vulnerability scanning|"(Pending|Running|Scheduled)\W+status of vulnerability scanning`)
 
 func (e *statusError) violatesPolicy() bool {
 	return e.status == http.StatusPreconditionFailed && strings.Contains(e.text, "PROJECTPOLICYVIOLATION")
@@ -65,7 +66,8 @@ func (c *Client) ReadBack(ctx context.Context, name ref.Ref) (oci.Manifest, erro
 			return m, err
 		}
 		scans.announce.Do(func() {
-			c.options.Notice(fmt.Sprintf("%s serves no image before it is scanned: waiting up to %s for each scan", name.Registry, patience))
+			c.options.Notice(fmt.Sprintf("%s serves no image before it is scanned: waiting up to %s for each scan",
+				name.Registry, patience))
 		})
 		if waited && scans.givesUp(began, patience) {
 			return m, err
@@ -78,9 +80,11 @@ func (c *Client) ReadBack(ctx context.Context, name ref.Ref) (oci.Manifest, erro
 
 func policyRefusal(host, said string, e *statusError) *problem.Error {
 	if e.awaitsScan() {
-		return problem.New(problem.Refused, "%s holds the image, but serves it only once it is scanned, and no scan has ended: %s", host, said).
+		return problem.New(problem.Refused,
+			"%s holds the image, but serves it only once it is scanned, and no scan has ended: %s", host, said).
 			Next("Scan it, or have the project scan images on push. Then run this again.")
 	}
-	return problem.New(problem.Refused, "%s holds the image, but its policy forbids pulling it, for nodes too: %s", host, said).
+	return problem.New(problem.Refused, "%s holds the image, but its policy forbids pulling it, for nodes too: %s",
+		host, said).
 		Next("Use a mended image, or have the project's administrator allow this one.")
 }

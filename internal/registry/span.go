@@ -82,7 +82,8 @@ func (s *span) attempt() error {
 			return err
 		case r.url != nil:
 			return errRetryRange
-		case r.header != nil && hasStatus(err, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented, http.StatusBadRequest):
+		case r.header != nil &&
+			hasStatus(err, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented, http.StatusBadRequest):
 			s.blob.host.noRanges.Store(true)
 			return errRetryRange
 		}

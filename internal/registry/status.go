@@ -42,7 +42,12 @@ func overloaded(err error) bool {
 
 func newStatusError(response *http.Response, fromRegistry bool) *statusError {
 	defer response.Body.Close()
-	e := &statusError{status: response.StatusCode, header: response.Header, fromRegistry: fromRegistry, host: response.Request.URL.Host}
+	e := &statusError{
+		status:       response.StatusCode,
+		header:       response.Header,
+		fromRegistry: fromRegistry,
+		host:         response.Request.URL.Host,
+	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	if decoded, ok := transport.CheckError(response).(*transport.Error); ok { //nolint:errorlint // It isn't wrapped.

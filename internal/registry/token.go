@@ -97,7 +97,9 @@ func (h *host) forget(r request, authorization string) {
 	}
 }
 
-func (c *Client) exchangeToken(ctx context.Context, h *host, how challenge, login credential.Login, scopes []string) (*transport.Token, error) {
+func (c *Client) exchangeToken(
+	ctx context.Context, h *host, how challenge, login credential.Login, scopes []string,
+) (*transport.Token, error) {
 	realm, err := url.Parse(how.Parameters["realm"])
 	if err != nil || realm.Host == "" {
 		return nil, problem.New(problem.Unsupported, "%s names no valid token service", h.name).Next("Check the realm in the registry's settings.")

@@ -92,7 +92,8 @@ func (c *Client) Upload(ctx context.Context, name ref.Ref, blob lock.Blob, open 
 			err = errors.New("it dropped the upload: " + c.summarize(status))
 		}
 		// A proxy may cut long requests, or close on a large one without its 413 getting through.
-		cut := !answered || status.status == http.StatusBadGateway || status.status == http.StatusGatewayTimeout || u.lost(status)
+		cut := !answered || status.status == http.StatusBadGateway || status.status == http.StatusGatewayTimeout ||
+			u.lost(status)
 		due := b.failures >= 1 && smaller >= safeChunk || b.failures >= cutsBeforeSmallChunks
 		if cut && due && smaller < sent && !u.host.noChunks.Load() {
 			chunk = smaller

@@ -27,7 +27,11 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 	request.Header.Set("User-Agent", "airlift")
 	if request.Body != nil && request.Body != http.NoBody {
 		request.Body = &watchedUpload{
-			ReadCloser: request.Body, timer: t, stall: stall, responseTimeout: w.responseTimeout, size: request.ContentLength,
+			ReadCloser:      request.Body,
+			timer:           t,
+			stall:           stall,
+			responseTimeout: w.responseTimeout,
+			size:            request.ContentLength,
 		}
 	} else {
 		t.sending(w.responseTimeout)

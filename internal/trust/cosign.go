@@ -84,7 +84,8 @@ func (c *Cosign) Verify(ctx context.Context, image ref.Ref, signer Signer) error
 	if signer.Key != "" && !signer.IgnoreTlog {
 		fix += " If the key's signatures are in no transparency log, set `ignoreTlog: true`."
 	}
-	return problem.New(problem.Unsigned, "cosign can't show that %s signed it: %s", who, cmp.Or(reason(stderr.String()), err.Error())).
+	return problem.New(problem.Unsigned, "cosign can't show that %s signed it: %s",
+		who, cmp.Or(reason(stderr.String()), err.Error())).
 		Next("%s", fix)
 }
 

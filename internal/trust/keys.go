@@ -117,7 +117,8 @@ func unlock(data []byte, decrypt decrypter, ask func() ([]byte, error)) (crypto.
 	}
 	key, err := decrypt(data, password)
 	if err != nil {
-		return nil, problem.BadInput("the password doesn't open this key: %v", err).Next("Check the password, and that the file is whole.")
+		return nil, problem.BadInput("the password doesn't open this key: %v", err).
+			Next("Check the password, and that the file is whole.")
 	}
 	return key, nil
 }

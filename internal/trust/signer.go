@@ -44,7 +44,13 @@ func (s Signer) Validate() error {
 // Claim returns what the lock records of an image that passes, less its digest. It names a key by its
 // content, so that a new key under the old file name is a new rule.
 func (s Signer) Claim() (lock.Signer, error) {
-	claim := lock.Signer{Key: s.Key, Identity: s.Identity, IdentityRegexp: s.IdentityRegexp, Issuer: s.Issuer, IgnoreTlog: s.IgnoreTlog}
+	claim := lock.Signer{
+		Key:            s.Key,
+		Identity:       s.Identity,
+		IdentityRegexp: s.IdentityRegexp,
+		Issuer:         s.Issuer,
+		IgnoreTlog:     s.IgnoreTlog,
+	}
 	if s.Key == "" || s.KeyIsElsewhere() {
 		return claim, nil
 	}

@@ -290,7 +290,8 @@ func (s survey) pin(components []Component, setName string) error {
 		digest := yamledit.Get(entry, "digest")
 		image, err := ref.Parse(components[j].Ref.Repository() + "@" + yamledit.Text(digest))
 		if err != nil {
-			return problem.BadInput("this ImageSet has no valid digest for %s", named).At(set.where()).Next("Write it as sha256: and 64 hex digits.")
+			return problem.BadInput("this ImageSet has no valid digest for %s", named).At(set.where()).
+				Next("Write it as sha256: and 64 hex digits.")
 		}
 		components[j].Ref = image
 		set.Images = append(set.Images, manifests.Occurrence{Ref: image, Line: set.document.Line + digest.Line - 1, Rule: "calico-image-set",

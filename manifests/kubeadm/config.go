@@ -121,7 +121,8 @@ func appendDocument(data, document []byte) []byte {
 // patchKind sets fields in a config's document of that kind.
 func patchKind(data []byte, kind, origin string, p yamledit.Patch) ([]byte, error) {
 	failure := func(why error) error {
-		return problem.BadInput("can't edit the %s: %v", kind, why).At(origin).Next("Compare it with what `kubeadm config print init-defaults` shows.")
+		return problem.BadInput("can't edit the %s: %v", kind, why).At(origin).
+			Next("Compare it with what `kubeadm config print init-defaults` shows.")
 	}
 	for _, piece := range yamledit.Split(data) {
 		d, err := yamledit.Parse(data[piece.Start:piece.End])

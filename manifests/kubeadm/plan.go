@@ -190,7 +190,8 @@ func (p *Plan) config(r Request, c config, newest release) ([]byte, error) {
 		return data, err
 	}
 	if !c.hasInit {
-		data = appendDocument(data, fmt.Appendf(nil, "apiVersion: %s/%s\nkind: %s\n", group, cmp.Or(c.api, apis[0]), initKind))
+		data = appendDocument(data, fmt.Appendf(nil, "apiVersion: %s/%s\nkind: %s\n",
+			group, cmp.Or(c.api, apis[0]), initKind))
 	}
 	return setCRISocket(data, c.where(), r.CRISocket, newest.version)
 }
@@ -198,7 +199,8 @@ func (p *Plan) config(r Request, c config, newest release) ([]byte, error) {
 func setCRISocket(data []byte, origin, socket string, version *semver.Version) ([]byte, error) {
 	socket = strings.TrimPrefix(socket, "unix://")
 	if !strings.HasPrefix(socket, "/") || strings.ContainsAny(socket, " \t\r\n") {
-		return nil, problem.BadInput("this is not a socket's absolute path").At("--cri-socket").Next("Write it as unix:///run/cri-dockerd.sock.")
+		return nil, problem.BadInput("this is not a socket's absolute path").At("--cri-socket").
+			Next("Write it as unix:///run/cri-dockerd.sock.")
 	}
 	// kubeadm wants a URL from 1.24. Until then it knew dockershim by its bare path.
 	if version.Minor() >= 24 {

@@ -119,7 +119,8 @@ func (b *Bundle) readTexts(path string, key *trust.PublicKey) error {
 	}
 	_ = json.Unmarshal(headerData, &stamp)
 	if stamp.Version > newestVersion {
-		return problem.BadInput("the bundle has format version %d, and this airlift reads up to %d", stamp.Version, newestVersion).
+		return problem.BadInput("the bundle has format version %d, and this airlift reads up to %d",
+			stamp.Version, newestVersion).
 			At(path).Next("Use the airlift that saved it, or a newer one.")
 	}
 	var head header

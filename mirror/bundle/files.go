@@ -15,7 +15,12 @@ import (
 func (w *Writer) Carry(file lock.File, open func() (io.ReadCloser, error)) {
 	w.files = append(w.files, file)
 	if !w.LeavesOut(file) {
-		w.carried = append(w.carried, entry{name: filesFolder + file.Path, blob: file.Blob, executable: file.Executable, open: open})
+		w.carried = append(w.carried, entry{
+			name:       filesFolder + file.Path,
+			blob:       file.Blob,
+			executable: file.Executable,
+			open:       open,
+		})
 	}
 }
 

@@ -120,7 +120,8 @@ func index(images []lock.Image) []byte {
 			if referrer.Tag == "" {
 				add(referrer.Manifest, nil)
 			} else {
-				add(referrer.Manifest, map[string]string{"io.github.airlift.cosign-tag": image.Source.WithTag(referrer.Tag).String()})
+				name := image.Source.WithTag(referrer.Tag).String()
+				add(referrer.Manifest, map[string]string{"io.github.airlift.cosign-tag": name})
 			}
 		}
 	}

@@ -43,10 +43,12 @@ func (b *Bundle) checkSignature(path string, sums []byte, key *trust.PublicKey) 
 	case err != nil || key.Signed(sums, signature):
 		return err
 	case b.Key != "" && b.Key != key.Fingerprint:
-		return problem.New(problem.Unsigned, "the bundle says that another key signed it: %q, and yours is %s", b.Key, key.Fingerprint).
+		return problem.New(problem.Unsigned, "the bundle says that another key signed it: %q, and yours is %s",
+			b.Key, key.Fingerprint).
 			At(path).Next("Don't use it until you know who made it.")
 	}
-	return problem.New(problem.Unsigned, "the bundle's signature doesn't match: it was altered after it was signed").At(path).Next(copyAgain)
+	return problem.New(problem.Unsigned, "the bundle's signature doesn't match: it was altered after it was signed").
+		At(path).Next(copyAgain)
 }
 
 // checkNothingElse keeps a signed bundle from bringing in what `inspect` wouldn't list, and tar would unpack.

@@ -14,7 +14,9 @@ import (
 
 // apply writes the changes, has confirm judge them, and restarts what must read them. If confirm
 // fails or a service doesn't come back, the earlier files are put back.
-func apply(ctx context.Context, changes *nodechange.Set, svc services, o Options, confirm func(context.Context) error) (Result, error) {
+func apply(
+	ctx context.Context, changes *nodechange.Set, svc services, o Options, confirm func(context.Context) error,
+) (Result, error) {
 	if err := cmp.Or(ctx.Err(), changes.Err()); err != nil {
 		return Result{}, err
 	}

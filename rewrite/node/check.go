@@ -145,25 +145,29 @@ func (s Settings) awaitsRestart(ctx context.Context, m machine, setup nodeconfig
 	var stale *problem.Error
 	switch {
 	case setup.Sandbox == s.sandbox() && svc.differs(running):
-		stale = problem.New(problem.PauseImage, "%s has not been restarted since its settings changed, and still has the pause image %s",
+		stale = problem.New(problem.PauseImage, "%s has not been restarted since its settings changed, "+
+			"and still has the pause image %s",
 			m.runtime.Name, running)
 	case m.changes.NeedsRestart(m.runtime.Unit, m.runtime.Socket):
 		stale = problem.New(problem.Other, "%s has not been restarted since its settings changed", m.runtime.Name)
 	default:
 		return nil
 	}
-	return stale.Next("Restart it, or run `airlift node install`, which does that where systemd runs it. Then run this again.")
+	return stale.Next("Restart it, or run `airlift node install`, which does that where systemd runs it. " +
+		"Then run this again.")
 }
 
 func (s Settings) checkRuntime(m machine, setup nodeconfig.Setup) []*problem.Error {
 	var problems []*problem.Error
 	if err := m.containerdConfig.Unconfirmed; err != nil && !errors.Is(err, nodeconfig.ErrCannotAsk) {
-		problems = append(problems, problem.New(problem.Other, "containerd can't load its config, so it won't start again: %v", err).
+		problems = append(problems, problem.New(problem.Other,
+			"containerd can't load its config, so it won't start again: %v", err).
 			At(m.tree.Real(m.containerdConfig.Parts[0].Name)).Next("Repair it until `containerd config dump` works."))
 	}
 	if s.sandbox() != "" && setup.SandboxFile != "" && setup.Sandbox != s.sandbox() {
 		problems = append(problems, problem.New(problem.PauseImage, "the pause image is %s, not the mirror's %s",
-			cmp.Or(setup.Sandbox, m.runtime.Name+"'s built-in one"), s.sandbox()).At(m.tree.Real(setup.SandboxFile)).Next(reinstall))
+			cmp.Or(setup.Sandbox, m.runtime.Name+"'s built-in one"), s.sandbox()).At(m.tree.Real(setup.SandboxFile)).
+			Next(reinstall))
 	}
 	if mismatch := m.cgroupMismatch(); mismatch != nil {
 		problems = append(problems, mismatch.At(m.tree.Real(mismatch.Where)))

@@ -42,7 +42,8 @@ func (p *plan) dumpBefore(ctx context.Context, config nodeconfig.ContainerdConfi
 	file := config.Parts[0].Name
 	switch {
 	case errors.Is(err, nodeconfig.ErrCannotAsk):
-		p.warn(file, "the result is not confirmed: "+err.Error(), "Once containerd runs on the node, `airlift node check` confirms it.")
+		p.warn(file, "the result is not confirmed: "+err.Error(),
+			"Once containerd runs on the node, `airlift node check` confirms it.")
 	case err != nil:
 		p.changes.Fail(problem.BadInput("containerd can't load its config as it stands: %v", err).At(p.tree.Real(file)).
 			Next("Repair it until `containerd config dump` works, and run this again."))
@@ -78,7 +79,8 @@ func (p *plan) confirm(after *nodeconfig.Dump, dumpErr error) error {
 		}
 	}
 	if len(ignored) > 0 {
-		return refuse("by `containerd config dump`, something overrides what airlift would set: %s", strings.Join(ignored, ", "))
+		return refuse("by `containerd config dump`, something overrides what airlift would set: %s",
+			strings.Join(ignored, ", "))
 	}
 	others := map[string]bool{}
 	for _, entry := range slices.Concat(p.intent.before.Doc.Entries(), after.Doc.Entries()) {

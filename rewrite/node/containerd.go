@@ -153,7 +153,8 @@ func (p *plan) chooseVersion(config nodeconfig.ContainerdConfig) {
 	}
 	if len(plugins) > 0 && config.Dump == nil {
 		p.warn(config.Parts[0].Name,
-			"this file had no version, so containerd 1.x ignored its [plugins] tables; it gets one, and they take effect", "")
+			"this file had no version, so containerd 1.x ignored its [plugins] tables; it gets one, "+
+				"and they take effect", "")
 	}
 	root.Set(nodeconfig.VersionKey, tomledit.Int(version))
 	config.SetVersion(version)

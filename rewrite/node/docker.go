@@ -89,7 +89,12 @@ func (p *plan) dockerInsecure() {
 	}
 	list, _ := json.Marshal(hosts)
 	config.Set(key, list)
-	p.changes.Put(nodechange.File{Path: nodeconfig.DockerDaemonFile, Data: config.Bytes(), Format: nodechange.JSON, Service: dockerUnit})
+	p.changes.Put(nodechange.File{
+		Path:    nodeconfig.DockerDaemonFile,
+		Data:    config.Bytes(),
+		Format:  nodechange.JSON,
+		Service: dockerUnit,
+	})
 }
 
 // criDockerdSandbox repeats the unit's command in a drop-in, as the pause image can only be a flag.
@@ -101,7 +106,8 @@ func (p *plan) criDockerdSandbox(unit string) {
 	command := nodeconfig.ReadUnit(p.tree, nodeconfig.CRIDockerdUnit, name).Command
 	flag := "--" + nodeconfig.SandboxFlag + "=" + p.sandbox()
 	if command == "" {
-		p.changes.Fail(problem.BadInput("there is no %s on this node, so cri-dockerd can't be given its pause image", nodeconfig.CRIDockerdUnit).
+		p.changes.Fail(problem.BadInput("there is no %s on this node, so cri-dockerd can't be given its pause image",
+			nodeconfig.CRIDockerdUnit).
 			Next("Install cri-dockerd with its systemd unit first."))
 		return
 	}

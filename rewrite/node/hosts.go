@@ -70,8 +70,10 @@ func (p *plan) containerdHosts(hostsDir string) {
 		p.dropSkipVerify(doc, name, table)
 	}
 	if p.loginInHeader && len(tables) == 0 {
-		p.changes.Fail(problem.BadInput("this file sends the mirror's pulls to another host, which must not get the mirror's login as a header").
-			At(p.tree.Real(name)).Next("Remove its server line. A login in config.toml would turn this node's image verifiers off."))
+		p.changes.Fail(problem.BadInput("this file sends the mirror's pulls to another host, " +
+			"which must not get the mirror's login as a header").
+			At(p.tree.Real(name)).Next("Remove its server line. " +
+			"A login in config.toml would turn this node's image verifiers off."))
 	}
 	p.putHosts(name, doc, tables...)
 

@@ -28,7 +28,11 @@ func (p *plan) kubeletLogin() {
 	files := p.kubelet.LoginFiles()
 	// kubelet reads only its first file. It drops a key's scheme, and tries every login that matches.
 	heeded, _, err := nodeconfig.FirstLogins(p.tree, files[1:])
-	login := loginFile{path: files[0], keys: []string{p.host(), "https://" + p.host(), "http://" + p.host()}, service: kubeletUnit}
+	login := loginFile{
+		path:    files[0],
+		keys:    []string{p.host(), "https://" + p.host(), "http://" + p.host()},
+		service: kubeletUnit,
+	}
 	if heeded != "" {
 		login.hides = []string{heeded}
 	}
@@ -51,7 +55,8 @@ func (p *plan) warnOfRootsLogins(files []string) {
 		return
 	}
 	for _, key := range roots.Names() {
-		if nodeconfig.HostOf(key) != p.host() && kubelets.Get(key) != nil && jsonedit.Equal(kubelets.Get(key), roots.Get(key)) {
+		if nodeconfig.HostOf(key) != p.host() && kubelets.Get(key) != nil &&
+			jsonedit.Equal(kubelets.Get(key), roots.Get(key)) {
 			p.warn(files[0], "this file has root's own login for "+key+", so every pod can pull with it",
 				"Unless pods need it, delete it from this file.")
 		}
@@ -120,7 +125,8 @@ func (p *plan) inherit(auths *jsonedit.Object, from, to string) {
 		}
 	}
 	if len(auths.Names()) > len(earlier) {
-		p.warn(from, "the new "+to+" hides this file, so its logins for other registries are copied there", "Make later changes there.")
+		p.warn(from, "the new "+to+" hides this file, so its logins for other registries are copied there",
+			"Make later changes there.")
 	}
 }
 

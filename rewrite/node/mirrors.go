@@ -30,7 +30,8 @@ func (p *plan) migrateMirrors(config nodeconfig.ContainerdConfig, hostsDir strin
 		}
 		if len(found) > 0 {
 			p.warn(part.Name,
-				"containerd refuses registry.mirrors and tls tables beside config_path, so they move to hosts.toml files in "+hostsDir, "")
+				"containerd refuses registry.mirrors and tls tables beside config_path, "+
+					"so they move to hosts.toml files in "+hostsDir, "")
 		}
 		hosts = append(hosts, found...)
 	}

@@ -28,7 +28,8 @@ func (p *plan) chooseRedirect(o Options) error {
 	}
 	if refusal != nil || !asked && !p.isRedirected(p.machine) {
 		if state.Redirect != "" {
-			p.warn("", "upstream names stay redirected to "+state.Redirect+" as an earlier install left them, and don't follow this lock",
+			p.warn("", "upstream names stay redirected to "+state.Redirect+" as an earlier install left them, "+
+				"and don't follow this lock",
 				"Run this with --redirect to renew them, or run `airlift node uninstall` first to end that.")
 		}
 		return nil
@@ -36,7 +37,9 @@ func (p *plan) chooseRedirect(o Options) error {
 	state.Redirect = string(mirror.PullFrom)
 	state.RedirectRegistries = union(state.RedirectRegistries, further)
 	// An earlier install may have redirected the registry that is the mirror by now.
-	state.RedirectRegistries = slices.DeleteFunc(state.RedirectRegistries, func(host string) bool { return host == p.host() })
+	state.RedirectRegistries = slices.DeleteFunc(state.RedirectRegistries, func(host string) bool {
+		return host == p.host()
+	})
 	upstreams := p.upstreams()
 	p.redirected = union(upstreams, state.RedirectRegistries)
 	for _, image := range p.Lock.Images {
@@ -77,7 +80,8 @@ func (p *plan) redirectRefusal() *problem.Error {
 			"so it would find nothing in the flat layout").
 			Next("Run `airlift sync` with --layout path or --layout host.")
 	case p.runtime.Name == nodeconfig.Dockershim || p.runtime.Name == nodeconfig.CRIDockerd:
-		return problem.BadInput("Docker can redirect only Docker Hub, and has no way to give that mirror a login of its own").
+		return problem.BadInput("Docker can redirect only Docker Hub, " +
+			"and has no way to give that mirror a login of its own").
 			Next("Leave out this flag and use the rewritten manifests, or run containerd or CRI-O.")
 	}
 	return nil
@@ -95,7 +99,8 @@ func (s Settings) checkFurtherRedirects(m machine) []*problem.Error {
 	var problems []*problem.Error
 	for _, upstream := range m.changes.State.RedirectRegistries {
 		if !s.leadsToMirror(m, upstream) {
-			problems = append(problems, problem.New(problem.Other, "%s is no longer redirected to the mirror", upstream).Next(reinstall))
+			problems = append(problems, problem.New(problem.Other, "%s is no longer redirected to the mirror", upstream).
+				Next(reinstall))
 		}
 	}
 	return problems

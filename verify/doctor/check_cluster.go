@@ -105,7 +105,8 @@ func networkNotReady(f *facts) []suspect {
 		s := suspect{follows: statesOf(node.Name, noConfig, noAgent, nodeDown), leadsTo: statesOf(node.Name, notReady, noNetwork),
 			Finding: f.noCNI("nodes have no CNI config, so they stay NotReady", nodeEvidence(node)[0])}
 		if slices.ContainsFunc(f.cluster.pods, func(p pod) bool { return p.node() == node.Name && p.isAgent() && p.ready() }) {
-			s.Fix, s.Commands = "The CNI's pod runs there, so the runtime may read another folder than it writes. Look at each node named.", []string{f.airlift("doctor --node")}
+			s.Fix, s.Commands = "The CNI's pod runs there, so the runtime may read another folder than it writes. "+
+				"Look at each node named.", []string{f.airlift("doctor --node")}
 		}
 		found = append(found, s)
 	}

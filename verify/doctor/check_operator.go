@@ -76,7 +76,8 @@ func (f *facts) degraded(name string, condition metav1.Condition) suspect {
 	}}
 	if !f.knows(podSubnet) && strings.Contains(condition.Message, "podSubnet") {
 		s.follows = append(s.follows, state{kind: operatorStuck})
-		s.Fix = "Add networking.podSubnet to the ClusterConfiguration, with a range that holds the Installation's pools, and restart the operator."
+		s.Fix = "Add networking.podSubnet to the ClusterConfiguration, " +
+			"with a range that holds the Installation's pools, and restart the operator."
 		s.Commands = []string{
 			"kubectl -n kube-system edit configmap kubeadm-config",
 			"kubectl -n tigera-operator rollout restart deployment/tigera-operator",

@@ -101,11 +101,13 @@ func (f *facts) namesUpstream(failed failedPull) (suspect, bool) {
 		return s, true
 	}
 	// Behind a firewall that inspects TLS, an upstream fails on its certificate.
-	cutOff := failed.cause == problem.Unreachable || failed.cause == problem.UnknownCA || failed.cause == problem.Quota || failed.cause == problem.Other
+	cutOff := failed.cause == problem.Unreachable || failed.cause == problem.UnknownCA ||
+		failed.cause == problem.Quota || failed.cause == problem.Other
 	if !cutOff || !publicRegistry.MatchString(registry) || f.inMirror(failed.image) {
 		return suspect{}, false
 	}
-	s := pullFinding("pull-upstream", cause, "Give their manifest to `sync`, and apply the one that it writes.", "airlift sync -f MANIFEST ...", f.applyManifests(true))
+	s := pullFinding("pull-upstream", cause,
+		"Give their manifest to `sync`, and apply the one that it writes.", "airlift sync -f MANIFEST ...", f.applyManifests(true))
 	if f.lock == nil || failed.cause == problem.Other {
 		s.Confidence = Likely
 	}

@@ -46,7 +46,9 @@ var keywords = []string{"kubeadm.k8s.io/", "calico-node", "POOL_CIDR", "calico-e
 
 func worthParsing(document []byte) bool {
 	has := func(word string) bool { return bytes.Contains(document, []byte(word)) }
-	return slices.ContainsFunc(keywords, has) || slices.ContainsFunc(removals, func(r removal) bool { return has(r.apiVersion) })
+	return slices.ContainsFunc(keywords, has) || slices.ContainsFunc(removals, func(r removal) bool {
+		return has(r.apiVersion)
+	})
 }
 
 // maxInputValues bounds the trees that the checks hold at once. An install's come to a few thousand values.

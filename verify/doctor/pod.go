@@ -178,7 +178,8 @@ func (p pod) failedPulls() []failedPull {
 		}
 		// While it backs off, an older kubelet says only that, and the reason is in an event.
 		for _, event := range p.events {
-			if pull.Cause(failed.message) == problem.Other && strings.HasPrefix(event.Message, `Failed to pull image "`+failed.name+`"`) {
+			if pull.Cause(failed.message) == problem.Other &&
+				strings.HasPrefix(event.Message, `Failed to pull image "`+failed.name+`"`) {
 				failed.message = event.Message
 				break
 			}

@@ -29,7 +29,8 @@ func readText(file string) ([]byte, error) {
 		data, err = io.ReadAll(io.LimitReader(f, maxBytes+1))
 	}
 	if err != nil {
-		return nil, problem.BadInput("can't read the config: %v", err).Next("Name it with --config, or write one with `airlift init`.")
+		return nil, problem.BadInput("can't read the config: %v", err).
+			Next("Name it with --config, or write one with `airlift init`.")
 	}
 	if len(data) > maxBytes {
 		return nil, problem.BadInput("the config is larger than the limit of %d MiB", maxBytes>>20).At(file).Next(fixLimit)
@@ -44,7 +45,8 @@ func checkSize(root *yaml.Node, file string) error {
 		return problem.BadInput("%s", e.Why).At(fmt.Sprintf("%s:%d", file, e.Line)).Next(fixLimit)
 	}
 	if size.Values > maxValues || size.AliasBytes > maxBytes {
-		return problem.BadInput("the config is past the limit of %d values, or of %d MiB that aliases repeat", maxValues, maxBytes>>20).
+		return problem.BadInput("the config is past the limit of %d values, or of %d MiB that aliases repeat",
+			maxValues, maxBytes>>20).
 			At(file).Next(fixLimit)
 	}
 	return nil

@@ -112,7 +112,8 @@ func (k checker) check(node *yaml.Node, field reflect.StructField) error {
 		return nil
 	}
 	mismatch := func(want string) error {
-		return problem.BadInput("%s must be %s", cmp.Or(keyOf(field), "the config"), want).At(k.at(node)).Next("`airlift init --config -` prints every key with an example.")
+		return problem.BadInput("%s must be %s", cmp.Or(keyOf(field), "the config"), want).At(k.at(node)).
+			Next("`airlift init --config -` prints every key with an example.")
 	}
 	var errs []error
 	switch t.Kind() {

@@ -20,7 +20,8 @@ var examples = map[string]string{
 	"rules":              "rules:\n  - kinds: [Database]\n    paths: [spec.engine]",
 	"staticPods":         "staticPods:\n  kube-vip.yaml: true",
 	"overrides":          "overrides:\n  docker.io/calico/node: network/calico-node",
-	"signers": "signers:\n  - images: [\"registry.k8s.io/kube-*\"]\n    identity: krel-trust@k8s-releng-prod.iam.gserviceaccount.com\n" +
+	"signers": "signers:\n  - images: [\"registry.k8s.io/kube-*\"]\n" +
+		"    identity: krel-trust@k8s-releng-prod.iam.gserviceaccount.com\n" +
 		"    issuer: https://accounts.google.com",
 	"carry":      "carry:\n  - /usr/bin/airlift",
 	"to":         "to: registry.example:5000/k8s",

@@ -110,7 +110,12 @@ func OfFolder(ctx context.Context, dir string, l *lock.Lock) (Contents, error) {
 }
 
 func ofLock(l *lock.Lock, artifactType func(digest string) string, holds func(lock.File) bool) Contents {
-	c := Contents{Kubernetes: l.Kubernetes, Charts: append([]lock.Chart{}, l.Charts...), Manifests: []string{}, Files: []File{}}
+	c := Contents{
+		Kubernetes: l.Kubernetes,
+		Charts:     append([]lock.Chart{}, l.Charts...),
+		Manifests:  []string{},
+		Files:      []File{},
+	}
 	for _, image := range l.Images {
 		if image.Source.IsChart() { // It is among the charts.
 			continue
@@ -119,7 +124,9 @@ func ofLock(l *lock.Lock, artifactType func(digest string) string, holds func(lo
 		if image.Manifest.Digest != image.Digest {
 			listed.SubsetDigest = image.Manifest.Digest
 		}
-		listed.SignedBy = slices.DeleteFunc(slices.Clone(image.SignedBy), func(s lock.Signer) bool { return s.Digest != image.Digest })
+		listed.SignedBy = slices.DeleteFunc(slices.Clone(image.SignedBy), func(s lock.Signer) bool {
+			return s.Digest != image.Digest
+		})
 		for _, referrer := range image.Referrers {
 			digest := referrer.Manifest.Digest
 			listed.Attachments = append(listed.Attachments, Attachment{kindOf(referrer, artifactType(digest)), digest})

@@ -42,10 +42,15 @@ func (c Contents) WriteCycloneDX(to io.Writer, tool string) error {
 	bom := cdx.NewBOM()
 	bom.Components = &components
 	bom.Metadata = &cdx.Metadata{
-		Tools:     &cdx.ToolsChoice{Components: &[]cdx.Component{{Type: cdx.ComponentTypeApplication, Name: "airlift", Version: tool}}},
+		Tools: &cdx.ToolsChoice{Components: &[]cdx.Component{{
+			Type:    cdx.ComponentTypeApplication,
+			Name:    "airlift",
+			Version: tool,
+		}}},
 		Component: &cdx.Component{Type: cdx.ComponentTypeFile, Name: filepath.Base(c.Path), Properties: about.list()},
 	}
-	return cdx.NewBOMEncoder(to, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false).EncodeVersion(bom, cdx.SpecVersion1_6)
+	encoder := cdx.NewBOMEncoder(to, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false)
+	return encoder.EncodeVersion(bom, cdx.SpecVersion1_6)
 }
 
 // properties holds what CycloneDX has no field for.
@@ -79,7 +84,9 @@ func hashes(digest string) *[]cdx.Hash {
 
 // packageURL leaves out the qualifiers that have no value.
 func packageURL(kind, name, version string, qualifiers map[string]string) string {
-	given := slices.DeleteFunc(packageurl.QualifiersFromMap(qualifiers), func(q packageurl.Qualifier) bool { return q.Value == "" })
+	given := slices.DeleteFunc(packageurl.QualifiersFromMap(qualifiers), func(q packageurl.Qualifier) bool {
+		return q.Value == ""
+	})
 	return packageurl.NewPackageURL(kind, "", name, version, given, "").ToString()
 }
 
@@ -112,7 +119,10 @@ func imageComponent(image Image) cdx.Component {
 func chartComponent(chart lock.Chart) cdx.Component {
 	var about properties
 	about.add("kind", "helm-chart")
-	purl := packageURL(packageurl.TypeGeneric, chart.Name, chart.Version, map[string]string{"checksum": chart.Digest, "repository_url": chart.Source})
+	purl := packageURL(packageurl.TypeGeneric, chart.Name, chart.Version, map[string]string{
+		"checksum":       chart.Digest,
+		"repository_url": chart.Source,
+	})
 	return cdx.Component{
 		Type: cdx.ComponentTypeApplication, BOMRef: "chart:" + purl, Name: chart.Name, Version: chart.Version,
 		PackageURL: purl, Hashes: hashes(chart.Digest), Properties: about.list(),

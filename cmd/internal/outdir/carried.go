@@ -72,7 +72,8 @@ func (d *Delivery) Stage(file lock.File, content io.Reader) error {
 	info, err := os.Lstat(carriedPath(d.dir, file))
 	ours := err == nil && !info.IsDir() && slices.Contains(owned(filepath.Join(d.dir, Carried)), file.Path)
 	if !ours && !errors.Is(err, fs.ErrNotExist) {
-		return problem.BadInput("something that airlift didn't write has this place, and won't be replaced").At(carriedPath(d.dir, file)).
+		return problem.BadInput("something that airlift didn't write has this place, and won't be replaced").
+			At(carriedPath(d.dir, file)).
 			Next("Move it away, or name another folder with --out.")
 	}
 	err = writeStream(d.stagedPath(len(d.staged)), content, carriedMode(file))

@@ -58,7 +58,8 @@ func Private(name string) bool {
 
 // holdsValues reports whether a path is a copy of a chart's values, which may hold a password.
 func holdsValues(name string) bool {
-	return strings.Contains("/"+name, "/"+Charts+"/") && (strings.Contains(name, ".values") || strings.HasSuffix(name, ".set"))
+	return strings.Contains("/"+name, "/"+Charts+"/") &&
+		(strings.Contains(name, ".values") || strings.HasSuffix(name, ".set"))
 }
 
 // OfServe reports whether a path is part of the certificate that `serve` generated.

@@ -24,7 +24,8 @@ func ForNode(dir string, l *lock.Lock, access auth.Access) (Files, error) {
 	case err == nil:
 		files[Kubeadm] = config
 	case !errors.Is(err, fs.ErrNotExist):
-		return nil, problem.BadInput("can't read kubeadm's config: %v", err).Next("Run this as the user who wrote the folder.")
+		return nil, problem.BadInput("can't read kubeadm's config: %v", err).
+			Next("Run this as the user who wrote the folder.")
 	}
 	return files, nil
 }

@@ -65,7 +65,8 @@ func ReadRecord(dir string) (Record, error) {
 		err = json.Unmarshal(data, &record)
 	}
 	if record.Version > recordVersion {
-		return Record{}, problem.BadInput("a newer airlift wrote this folder").At(dir).Next("Use that airlift, or a newer one.")
+		return Record{}, problem.BadInput("a newer airlift wrote this folder").At(dir).
+			Next("Use that airlift, or a newer one.")
 	}
 	if err == nil && record.Lock != nil {
 		record.Lock, err = lock.Parse(record.Lock.Marshal(), "its lock")
@@ -80,7 +81,10 @@ func ReadRecord(dir string) (Record, error) {
 func recordFromLedger(dir string) (record Record) {
 	for _, path := range owned(dir) {
 		if name, kind := inventory.InputAt(path); name != "" {
-			record.Inputs = append(record.Inputs, Input{Name: name, File: &inventory.Output{Kind: kind, Path: path, Unrecorded: true}})
+			record.Inputs = append(record.Inputs, Input{
+				Name: name,
+				File: &inventory.Output{Kind: kind, Path: path, Unrecorded: true},
+			})
 		}
 	}
 	return record

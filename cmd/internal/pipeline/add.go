@@ -102,10 +102,12 @@ func (r *Run) checkSameMirror(h holdings) error {
 		return problem.BadInput("--add needs the lock that %s was written with, and this isn't it", h.dir).At(r.LockFile).
 			Next("Name that lock with --lock.")
 	case h.outOfStep:
-		return problem.BadInput("this lock has changed since %s was written, so --add can't tell what its manifests need", h.dir).
+		return problem.BadInput("this lock has changed since %s was written, "+
+			"so --add can't tell what its manifests need", h.dir).
 			At(r.LockFile).Next("Restore the earlier lock, or run once with every input and without --add.")
 	case !r.isForThisMirror(h.lock):
-		return problem.BadInput("this folder is for %s, with another --to, --pull-from, --layout or `overrides`", h.lock.Mirror.Registry).
+		return problem.BadInput("this folder is for %s, with another --to, --pull-from, --layout or `overrides`",
+			h.lock.Mirror.Registry).
 			At(h.dir).Next(fix)
 	case h.lock.Mirror.SecretName != "" && r.secretName() != "" && h.lock.Mirror.SecretName != r.secretName():
 		return problem.BadInput("its manifests name the secret %s, and not %s", h.lock.Mirror.SecretName, r.secretName()).
@@ -158,10 +160,12 @@ func (k *kept) add(h holdings, superseded map[string][]ref.Ref) error {
 func (h holdings) checkPin(input outdir.Input, image lock.Image) error {
 	was, _ := h.written.Image(image.Source)
 	pinned := was.Manifest.Digest
-	if input.File == nil || pinned == "" || pinned == image.Manifest.Digest || !bytes.Contains(h.files[input.File.Path], []byte(pinned)) {
+	if input.File == nil || pinned == "" || pinned == image.Manifest.Digest ||
+		!bytes.Contains(h.files[input.File.Path], []byte(pinned)) {
 		return nil
 	}
-	return problem.BadInput("%s pins %s of %s, and the lock has moved on from that", input.Name, pinned, image.Source).At(h.dir).
+	return problem.BadInput("%s pins %s of %s, and the lock has moved on from that", input.Name, pinned, image.Source).
+		At(h.dir).
 		Next("Give that input again in this run, so that it is rewritten.")
 }
 

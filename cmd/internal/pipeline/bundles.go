@@ -135,8 +135,12 @@ func (all Bundles) join() (joinedStore, error) {
 				}
 			}
 		}
-		lacksBlob := slices.ContainsFunc(slices.Collect(maps.Keys(b.Omitted)), func(digest string) bool { return store.blobs[digest] == nil })
-		lacksFile := slices.ContainsFunc(b.Lock.Files, func(file lock.File) bool { return all[:i+1].holderOfFile(file) == nil })
+		lacksBlob := slices.ContainsFunc(slices.Collect(maps.Keys(b.Omitted)), func(digest string) bool {
+			return store.blobs[digest] == nil
+		})
+		lacksFile := slices.ContainsFunc(b.Lock.Files, func(file lock.File) bool {
+			return all[:i+1].holderOfFile(file) == nil
+		})
 		if lacksBlob || lacksFile {
 			return store, problem.BadInput("this bundle is an update, and lacks what is in %s", b.Needs).At(b.Path).
 				Next("Name the whole bundle first, and then each update in order, each with a --bundle of its own.")

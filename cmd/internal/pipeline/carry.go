@@ -39,20 +39,23 @@ func (r *Run) newCarrier(kubernetes []string, previous *lock.Lock) (carrier, err
 		}
 	}
 	if r.Config.CarryKubernetes && len(kubernetes) == 0 {
-		errs = append(errs, problem.BadInput("no version of Kubernetes is named").At("--carry-kubernetes").Next("Add --kubernetes-version."))
+		errs = append(errs, problem.BadInput("no version of Kubernetes is named").At("--carry-kubernetes").
+			Next("Add --kubernetes-version."))
 	}
 	return c, errors.Join(append(errs, carry.CheckPaths(c.requests))...)
 }
 
 // checkNotOwnFile refuses what a script that carries a whole folder would pick up by mistake.
 func (r *Run) checkNotOwnFile(request carry.Request) error {
-	carried, err := os.Stat(request.Source)
-	if err != nil { // It is a URL.
-		return nil
+	carried, _ := os.Stat(request.Source) // For a URL this is nil, which is the same as no file.
+	ownFiles := map[string]string{
+		"the private key that signs the bundle": r.Config.SignKey,
+		"the bundle itself":                     r.Config.Bundle,
 	}
-	for what, file := range map[string]string{"the private key that signs the bundle": r.Config.SignKey, "the bundle itself": r.Config.Bundle} {
+	for what, file := range ownFiles {
 		if own, err := os.Stat(file); err == nil && os.SameFile(carried, own) {
-			return problem.BadInput("this is %s, and can't travel in it", what).At(request.Source).Next("Leave it out of --carry.")
+			return problem.BadInput("this is %s, and can't travel in it", what).At(request.Source).
+				Next("Leave it out of --carry.")
 		}
 	}
 	return nil
@@ -109,7 +112,8 @@ func (c carrier) pinToLock(requests []carry.Request) error {
 	var errs []error
 	disagree := func(path, why string) {
 		errs = append(errs, problem.BadInput("%s", why).About("files/"+path).
-			Next("Run `airlift lock`, or this without --locked, to bring %s up to date, and review the change.", c.run.LockFile))
+			Next("Run `airlift lock`, or this without --locked, to bring %s up to date, and review the change.",
+				c.run.LockFile))
 	}
 	for i, request := range requests {
 		old, listed := c.previous.File(request.Path)

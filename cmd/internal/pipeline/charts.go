@@ -45,7 +45,11 @@ func (r *Run) checkLockedCharts(inv *inventory.Inventory) error {
 		return err
 	}
 	if len(l.Charts) == 0 {
-		r.Warn(problem.Warning{Where: r.LockFile, Why: "this lock pins images, and no chart", Fix: "`airlift lock` adds the charts."})
+		r.Warn(problem.Warning{
+			Where: r.LockFile,
+			Why:   "this lock pins images, and no chart",
+			Fix:   "`airlift lock` adds the charts.",
+		})
 		return nil
 	}
 	var errs []error
@@ -53,7 +57,8 @@ func (r *Run) checkLockedCharts(inv *inventory.Inventory) error {
 		if !slices.ContainsFunc(l.Charts, func(locked lock.Chart) bool { return locked.Digest == chart.Digest }) {
 			errs = append(errs, problem.BadInput("the lock doesn't have its digest, %s", chart.Digest).
 				About("the chart "+chart.Name+" "+chart.Version).At(chart.Source).
-				Next("Run `airlift lock`, or this without --locked, to bring %s up to date, and review the change.", r.LockFile))
+				Next("Run `airlift lock`, or this without --locked, to bring %s up to date, and review the change.",
+					r.LockFile))
 		}
 	}
 	return errors.Join(errs...)
@@ -127,7 +132,8 @@ func (r *Run) addChartFiles(f *folder, files map[string][]byte) error {
 		for _, archive := range output.Charts {
 			f.lock.Charts = append(f.lock.Charts, archive.Chart)
 			if data, written := files[archive.Path]; written && oci.Digest(data) != archive.Digest {
-				return problem.BadInput("%s has another chart called %s %s, which --add would replace", output.Path, archive.Name, archive.Version).
+				return problem.BadInput("%s has another chart called %s %s, which --add would replace",
+					output.Path, archive.Name, archive.Version).
 					At(r.Dir).Next("Give the changed chart a new version, or give that input again too.")
 			}
 		}
@@ -163,7 +169,9 @@ func (r *Run) sayWhereValuesGo(inv *inventory.Inventory, place string) {
 
 // chartsChanged reports whether a lock pins charts, and lacks one of the inventory's.
 func chartsChanged(l *lock.Lock, inv *inventory.Inventory) bool {
-	return l != nil && len(l.Charts) > 0 && slices.ContainsFunc(inv.Charts(), func(chart lock.Chart) bool { return !slices.Contains(l.Charts, chart) })
+	return l != nil && len(l.Charts) > 0 && slices.ContainsFunc(inv.Charts(), func(chart lock.Chart) bool {
+		return !slices.Contains(l.Charts, chart)
+	})
 }
 
 // newlyByHelm lists the manifests that the folder had kubectl apply, and whose charts it now has helm install.

@@ -62,7 +62,9 @@ func (o Options) claim(ctx context.Context, claims ...claim) (release func(), er
 		}
 	}
 	for _, c := range slices.CompactFunc(claims, func(a, b claim) bool { return a.file == b.file }) {
-		one, err := filelock.Acquire(ctx, c.file, func() { o.Notice("Waiting for another airlift to finish with " + c.what) })
+		one, err := filelock.Acquire(ctx, c.file, func() {
+			o.Notice("Waiting for another airlift to finish with " + c.what)
+		})
 		switch {
 		case err == nil:
 			releases = append(releases, one)
@@ -70,7 +72,11 @@ func (o Options) claim(ctx context.Context, claims ...claim) (release func(), er
 			release()
 			return nil, err
 		case outdir.Writable(filepath.Dir(c.file)) == nil: // Where nothing can be written, nothing needs a lock.
-			o.Warn(problem.Warning{Where: c.what, Why: "it can't be locked: " + err.Error(), Fix: "Let only one run write it at a time."})
+			o.Warn(problem.Warning{
+				Where: c.what,
+				Why:   "it can't be locked: " + err.Error(),
+				Fix:   "Let only one run write it at a time.",
+			})
 		}
 	}
 	return release, nil

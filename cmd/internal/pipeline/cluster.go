@@ -104,10 +104,14 @@ func (r *Run) olderDigests(ctx context.Context, image ref.Ref, pulled []ref.Ref,
 	}
 	for _, name := range pulled {
 		candidate := image.WithDigest(name.Digest)
-		if name.Digest == current || slices.Contains(older, candidate) || r.isPlatformOf(ctx, image.WithDigest(current), name.Digest) {
+		if name.Digest == current || slices.Contains(older, candidate) ||
+			r.isPlatformOf(ctx, image.WithDigest(current), name.Digest) {
 			continue
 		}
-		warning := problem.Warning{Where: image.String(), Why: "pods run " + name.Digest + ", and the tag has moved on since"}
+		warning := problem.Warning{
+			Where: image.String(),
+			Why:   "pods run " + name.Digest + ", and the tag has moved on since",
+		}
 		_, err := r.upstreams.Resolve(ctx, candidate)
 		switch {
 		case !problem.Is(err, problem.NotFound):
@@ -125,7 +129,9 @@ func (r *Run) olderDigests(ctx context.Context, image ref.Ref, pulled []ref.Ref,
 // isPlatformOf is for runtimes that report the digest of one platform, and not that of its index.
 func (r *Run) isPlatformOf(ctx context.Context, index ref.Ref, digest string) bool {
 	m, err := r.upstreams.Manifest(ctx, index)
-	return err == nil && slices.ContainsFunc(m.Fields().Manifests, func(child oci.Descriptor) bool { return child.Digest == digest })
+	return err == nil && slices.ContainsFunc(m.Fields().Manifests, func(child oci.Descriptor) bool {
+		return child.Digest == digest
+	})
 }
 
 // pinsTags reports whether each image also gets a tag made of its digest. For a cluster's images,

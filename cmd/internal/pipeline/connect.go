@@ -16,7 +16,9 @@ import (
 
 // connectToPush checks the mirror's TLS and the push login. With no push login, one for pulling
 // will do for a run that has nothing to push. sample is a name in the mirror, which need not exist.
-func (r *Run) connectToPush(ctx context.Context, network *auth.Network, root ref.Root, sample ref.Ref) (*registry.Client, error) {
+func (r *Run) connectToPush(
+	ctx context.Context, network *auth.Network, root ref.Root, sample ref.Ref,
+) (*registry.Client, error) {
 	push, pushErr := auth.PushFromEnv()
 	pull, pullErr := auth.PullFromEnv()
 	if err := cmp.Or(pushErr, pullErr); err != nil {
@@ -30,7 +32,12 @@ func (r *Run) connectToPush(ctx context.Context, network *auth.Network, root ref
 		return login, err
 	}
 	client := registry.New(registry.Options{
-		Network: network, Named: []string{root.Host()}, Notice: r.Notice, Link: r.link, Login: findLogin, Renew: r.keychain.Renew,
+		Network:  network,
+		Named:    []string{root.Host()},
+		Notice:   r.Notice,
+		Link:     r.link,
+		Login:    findLogin,
+		Renew:    r.keychain.Renew,
 		LoginFix: fixForLogin(push, "Run `airlift login "+root.Host()+"`, or set AIRLIFT_USERNAME and AIRLIFT_PASSWORD."),
 	})
 	asks, err := client.CheckLogin(ctx, root)

@@ -50,8 +50,9 @@ func (r *Run) carriedAfter(ctx context.Context, before holdings, from *bundle.Bu
 	for _, file := range files {
 		if r.Config.Add && !slices.Contains(brought, file) && !outdir.HasCarried(ctx, r.Dir, file) && ctx.Err() == nil {
 			r.Warn(problem.Warning{
-				Where: filepath.Join(r.Dir, outdir.Carried, file.Path), Why: "the lock lists this file, and it is missing or has changed",
-				Fix: "Load the bundle that carried it again, with --add.",
+				Where: filepath.Join(r.Dir, outdir.Carried, file.Path),
+				Why:   "the lock lists this file, and it is missing or has changed",
+				Fix:   "Load the bundle that carried it again, with --add.",
 			})
 		}
 	}
@@ -83,9 +84,11 @@ func (r *Run) filesToDeliver(ctx context.Context, bundles Bundles) (lacking, pre
 		case bundles.holderOfFile(file) != nil:
 			lacking = append(lacking, file)
 		default:
-			errs = append(errs, problem.New(problem.NotMirrored, "this bundle is an update that leaves the file out, and %s lacks it or has another", r.Dir).
+			errs = append(errs, problem.New(problem.NotMirrored,
+				"this bundle is an update that leaves the file out, and %s lacks it or has another", r.Dir).
 				About(outdir.Carried+"/"+file.Path).
-				Next("Name the folder of the earlier run with --out, or first load %s into this one.", bundles.newest().Needs))
+				Next("Name the folder of the earlier run with --out, or first load %s into this one.",
+					bundles.newest().Needs))
 		}
 	}
 	return lacking, present, cmp.Or(ctx.Err(), errors.Join(errs...))

@@ -148,7 +148,9 @@ func (r *Run) assemble(f *folder) (outdir.Files, steps.Run, error) {
 		Dir: r.Dir, Kubeconfig: r.Config.Kubeconfig, Context: r.Config.Context,
 		Lock: widened, Files: f.outputs(), HasLogin: !f.access.Login.IsZero(),
 	}
-	next.FromCluster = slices.ContainsFunc(f.inputs, func(input outdir.Input) bool { return inventory.IsCluster(input.Name) })
+	next.FromCluster = slices.ContainsFunc(f.inputs, func(input outdir.Input) bool {
+		return inventory.IsCluster(input.Name)
+	})
 	if r.Config.Lock != "" {
 		next.LockFile = f.lockFile
 	}

@@ -26,12 +26,27 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 			Next("Pass manifests (-f FILE), --kubernetes-version, --calico or --image, or write an airlift.yaml with `airlift init`.")
 	}
 	request := inventory.Request{
-		Stdin: r.Stdin, HTTP: &http.Client{Transport: r.link.ForInputs(r.network), Timeout: 5 * time.Minute},
-		KubernetesVersions: c.KubernetesVersions, Kubeadm: c.Kubeadm, PodNetworkCIDR: c.PodNetworkCIDR, ControlPlaneEndpoint: c.ControlPlaneEndpoint,
-		CRISocket: c.CRISocket,
-		Calico:    c.Calico, CalicoOperator: c.CalicoOperator, Exclude: c.Exclude, Rules: c.Rules, Strict: c.Strict, Namespace: c.Namespace,
-		Charts: c.Charts, Values: c.Values, Set: c.Set, ReleaseName: c.ReleaseName, StaticPods: c.StaticPods,
-		Fetcher: r.chartFetcher(), FollowCharts: c.FollowCharts, InPlace: r.EditsInputs,
+		Stdin:                r.Stdin,
+		HTTP:                 &http.Client{Transport: r.link.ForInputs(r.network), Timeout: 5 * time.Minute},
+		KubernetesVersions:   c.KubernetesVersions,
+		Kubeadm:              c.Kubeadm,
+		PodNetworkCIDR:       c.PodNetworkCIDR,
+		ControlPlaneEndpoint: c.ControlPlaneEndpoint,
+		CRISocket:            c.CRISocket,
+		Calico:               c.Calico,
+		CalicoOperator:       c.CalicoOperator,
+		Exclude:              c.Exclude,
+		Rules:                c.Rules,
+		Strict:               c.Strict,
+		Namespace:            c.Namespace,
+		Charts:               c.Charts,
+		Values:               c.Values,
+		Set:                  c.Set,
+		ReleaseName:          c.ReleaseName,
+		StaticPods:           c.StaticPods,
+		Fetcher:              r.chartFetcher(),
+		FollowCharts:         c.FollowCharts,
+		InPlace:              r.EditsInputs,
 	}
 	for _, list := range c.APIVersions { // As with helm, one flag may list several.
 		request.APIVersions = append(request.APIVersions, strings.Split(list, ",")...)

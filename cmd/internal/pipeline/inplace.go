@@ -75,7 +75,8 @@ func replaceAll(files map[string][]byte) error {
 		}
 		for _, original := range originals[:i] {
 			if undoErr := original.Commit(); undoErr != nil {
-				return problem.New(problem.Other, "can't write it (%v), nor undo the edits before it: %v", err, undoErr).At(paths[i]).
+				return problem.New(problem.Other, "can't write it (%v), nor undo the edits before it: %v", err, undoErr).
+					At(paths[i]).
 					Next("Restore the files from git.")
 			}
 		}

@@ -17,7 +17,8 @@ import (
 
 // leaving names the whole inputs that a run would drop from the folder and from its lock.
 func (r *Run) leaving(before holdings, f *folder) (names []string) {
-	kubeadmLeaves := before.lock != nil && before.lock.Mirror != nil && len(before.lock.Kubernetes) > 0 && len(f.lock.Kubernetes) == 0
+	kubeadmLeaves := before.lock != nil && before.lock.Mirror != nil && len(before.lock.Kubernetes) > 0 &&
+		len(f.lock.Kubernetes) == 0
 	if kubeadmLeaves {
 		names = append(names, "kubeadm's images")
 	}
@@ -96,7 +97,8 @@ func (r *Run) possibleTwins(before holdings, f *folder) (warnings []problem.Warn
 				warnings = append(warnings, problem.Warning{
 					Where: r.Dir,
 					Why:   old.Name + " stays, and may be an earlier version of " + added.Name,
-					Fix:   "To replace it, give the new file under the name " + old.Name + ", or run with every input and without --add.",
+					Fix: "To replace it, give the new file under the name " + old.Name +
+						", or run with every input and without --add.",
 				})
 			}
 		}
@@ -126,7 +128,11 @@ func (r *Run) checkLeavingLock(inv *inventory.Inventory, l, previous *lock.Lock)
 		return problem.BadInput("%s, and --strict refuses that", why).At(r.LockFile).
 			Next("Give every input. To drop them, run this once without --strict.")
 	default:
-		r.Warn(problem.Warning{Where: r.LockFile, Why: why, Fix: "`verify` and `prune` no longer know of them. To keep them, give every input."})
+		r.Warn(problem.Warning{
+			Where: r.LockFile,
+			Why:   why,
+			Fix:   "`verify` and `prune` no longer know of them. To keep them, give every input.",
+		})
 	}
 	return nil
 }
@@ -163,7 +169,11 @@ func (r *Run) setAside(before holdings, f *folder, files outdir.Files) []problem
 	} else if before.lock != nil && r.checkSameMirror(before) == nil && !f.served {
 		fix += "\nTo have both, run:\n  " + r.rejoinCommand(place, f)
 	}
-	return []problem.Warning{{Where: r.Dir, Why: "this run replaces the folder, and drops " + strings.Join(names, ", "), Fix: fix}}
+	return []problem.Warning{{
+		Where: r.Dir,
+		Why:   "this run replaces the folder, and drops " + strings.Join(names, ", "),
+		Fix:   fix,
+	}}
 }
 
 // rejoinCommand needs no input and no source: the folder and its lock name the mirror.

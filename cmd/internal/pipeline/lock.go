@@ -36,7 +36,9 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 	if err != nil {
 		return nil, err
 	}
-	fromSources := slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool { return r.naming.Holds(image.Source) })
+	fromSources := slices.DeleteFunc(slices.Clone(l.Images), func(image lock.Image) bool {
+		return r.naming.Holds(image.Source)
+	})
 	r.Start(len(fromSources))
 	results, err := r.underSigners(ctx, addCharts(r.job(fromSources, previous), inv), mirror.Resolve)
 	if err != nil {

@@ -169,7 +169,8 @@ func (r *Run) warnOfKubeadmImages(leftovers []mirror.Leftover, drop, keep []*loc
 	}
 	if slices.ContainsFunc(leftovers, goes) {
 		r.Warn(problem.Warning{
-			Why: "THIS DELETES KUBEADM'S IMAGES, and no kept lock has any. A cluster that runs them couldn't add a node or replace one",
+			Why: "THIS DELETES KUBEADM'S IMAGES, and no kept lock has any. " +
+				"A cluster that runs them couldn't add a node or replace one",
 			Fix: "If a cluster uses this mirror, pass --keep-cluster with its --context, or its whole lock with --keep.",
 		})
 	}

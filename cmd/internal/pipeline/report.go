@@ -127,7 +127,8 @@ func (r *Run) account(inv *inventory.Inventory, results []mirror.Result, previou
 			r.Warn(problem.Warning{Where: image.Source.String(), Why: "its tag has moved to " + result.Upstream + ", and the old image is kept"})
 		}
 		// Once the lock has the subset, the user has been told.
-		if old, _ := previous.Image(image.Source); result.Err == nil && image.Digest != image.Manifest.Digest && !slices.Equal(old.Only, image.Only) {
+		old, _ := previous.Image(image.Source)
+		if result.Err == nil && image.Digest != image.Manifest.Digest && !slices.Equal(old.Only, image.Only) {
 			subsets++
 		}
 	}

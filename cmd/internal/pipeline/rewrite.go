@@ -94,7 +94,8 @@ func (r *Run) renderByLock(inv *inventory.Inventory, l *lock.Lock, kept kept) (*
 		return nil, err
 	}
 	if r.Config.Pin && len(withoutCharts(unknown)) > 0 {
-		return nil, forEachImage(withoutCharts(unknown), problem.BadInput("--pin needs its digest, and %s has none", r.LockFile).
+		return nil, forEachImage(withoutCharts(unknown), problem.BadInput("--pin needs its digest, and %s has none",
+			r.LockFile).
 			Next("Run `airlift sync` first, or name a lock that has it with --lock."))
 	}
 	return f, nil
@@ -147,7 +148,8 @@ func (r *Run) keepDigests(f *folder, previous *lock.Lock) error {
 		// No digest is lost. The new images have none, so `verify` looks for them by name.
 		keepTargets(f.lock, previous)
 	case len(unknown) > 0:
-		return forEachImage(unknown, problem.BadInput("it isn't in %s, whose digests `rewrite` never discards", r.LockFile).Next(fix))
+		refusal := problem.BadInput("it isn't in %s, whose digests `rewrite` never discards", r.LockFile).Next(fix)
+		return forEachImage(unknown, refusal)
 	case !ours && inFolder:
 		return problem.BadInput("this lock is for another mirror or layout, and `rewrite` never discards its digests").
 			At(r.LockFile).Next(fix)

@@ -72,7 +72,13 @@ func (r *Run) Save(ctx context.Context, inv *inventory.Inventory) (*Outcome, bun
 		return nil, bundle.Saved{}, err
 	}
 	defer signers.Close()
-	archive := savedArchive{Writer: writer, signers: signers, carrier: carrier, since: options.Since, downloads: r.downloadsDir()}
+	archive := savedArchive{
+		Writer:    writer,
+		signers:   signers,
+		carrier:   carrier,
+		since:     options.Since,
+		downloads: r.downloadsDir(),
+	}
 	defer os.RemoveAll(archive.downloads)
 	results, err := signers.onPassed(ctx, archive.save)
 	if err != nil {
@@ -116,7 +122,13 @@ func portableImages(inv *inventory.Inventory) ([]lock.Image, error) {
 
 func (r *Run) bundleOptions(ctx context.Context, inv *inventory.Inventory) (bundle.Options, error) {
 	c := r.Config
-	options := bundle.Options{Path: c.Bundle, Kubernetes: inv.Kubernetes, Charts: inv.Charts(), Airlift: r.Airlift, Key: r.SignKey}
+	options := bundle.Options{
+		Path:       c.Bundle,
+		Kubernetes: inv.Kubernetes,
+		Charts:     inv.Charts(),
+		Airlift:    r.Airlift,
+		Key:        r.SignKey,
+	}
 	options.Inputs.Description, options.Inputs.Files = inv.Snapshot()
 	var err error
 	if c.Split != "" {

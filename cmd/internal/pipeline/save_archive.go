@@ -48,8 +48,10 @@ func (a savedArchive) Begin(ctx context.Context, images []lock.Image, manifests 
 	}
 	if len(dropped) > 0 {
 		a.carrier.run.Warn(problem.Warning{
-			Where: "--since", Why: "this update doesn't list files that the earlier bundle carried: " + strings.Join(dropped, ", "),
-			Fix: "If the site still needs them, carry them again, which adds nothing to the size, or load the update with --add.",
+			Where: "--since",
+			Why:   "this update doesn't list files that the earlier bundle carried: " + strings.Join(dropped, ", "),
+			Fix: "If the site still needs them, carry them again, which adds nothing to the size, " +
+				"or load the update with --add.",
 		})
 	}
 	return a.Writer.Begin(ctx, images, manifests)

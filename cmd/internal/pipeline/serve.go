@@ -101,7 +101,8 @@ func (r *Run) checkServed(ctx context.Context, bundles Bundles) error {
 		images = append(images, b.Lock.Images...)
 	}
 	if name := lock.ClashingPath(lock.FilePaths(bundles.Files())); name != "" {
-		return problem.BadInput("two of the bundles need the name files/%s", name).Next("Save the update with another ,name=NAME.")
+		return problem.BadInput("two of the bundles need the name files/%s", name).
+			Next("Save the update with another ,name=NAME.")
 	}
 	return r.requireRecordedSigners(images)
 }
@@ -130,8 +131,9 @@ func (r *Run) serveLogin() (auth.Login, error) {
 	if err == nil && chosen.Login.IsZero() && hadSecret {
 		r.Warn(problem.Warning{
 			Where: r.Dir,
-			Why:   "its manifests name a pull secret, but it holds no login that `serve` wrote, so anyone can pull from this server",
-			Fix:   "Set " + pullVariables + ", and start it again.",
+			Why: "its manifests name a pull secret, but it holds no login that `serve` wrote, " +
+				"so anyone can pull from this server",
+			Fix: "Set " + pullVariables + ", and start it again.",
 		})
 	}
 	return chosen.Login, err

@@ -40,7 +40,8 @@ func (r *Run) setUpTLS(s *Server, access *auth.Access) (outdir.Files, error) {
 		identity, err = r.givenIdentity(names)
 	} else {
 		identity, err = r.generatedIdentity(names)
-		files, s.CAFile = outdir.Files{outdir.ServeCA: identity.CA, outdir.ServeCert: identity.Cert, outdir.ServeKey: identity.Key}, filepath.Join(r.Dir, outdir.ServeCA)
+		files = outdir.Files{outdir.ServeCA: identity.CA, outdir.ServeCert: identity.Cert, outdir.ServeKey: identity.Key}
+		s.CAFile = filepath.Join(r.Dir, outdir.ServeCA)
 	}
 	if err != nil {
 		return nil, err
@@ -94,7 +95,10 @@ func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
 	const reinstall = "Nodes can't pull until you run `airlift node install` again on each, with the new folder."
 	switch {
 	case kept.CA != nil:
-		r.Warn(problem.Warning{Why: "the saved certificate is damaged, has expired or doesn't fit this name, so there is a new CA", Fix: reinstall})
+		r.Warn(problem.Warning{
+			Why: "the saved certificate is damaged, has expired or doesn't fit this name, so there is a new CA",
+			Fix: reinstall,
+		})
 	case outdir.ReadCA(r.Dir) != nil:
 		r.Warn(problem.Warning{Why: "the folder has no saved certificate, so there is a new CA", Fix: reinstall})
 	default:
@@ -115,7 +119,8 @@ func (r *Run) generatedIdentity(names []string) (serve.Identity, error) {
 
 // savedIdentity leaves out a file that is missing. One that can't be read is no reason for a new CA.
 func (r *Run) savedIdentity() (saved serve.Identity, err error) {
-	for name, into := range map[string]*[]byte{outdir.ServeCA: &saved.CA, outdir.ServeCert: &saved.Cert, outdir.ServeKey: &saved.Key} {
+	parts := map[string]*[]byte{outdir.ServeCA: &saved.CA, outdir.ServeCert: &saved.Cert, outdir.ServeKey: &saved.Key}
+	for name, into := range parts {
 		*into, err = os.ReadFile(filepath.Join(r.Dir, name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return saved, problem.BadInput("can't read the saved certificate: %v", err).

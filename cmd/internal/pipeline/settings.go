@@ -149,7 +149,8 @@ func checkPaths(o Options) error {
 		return problem.BadInput("%s is not a folder", c.TempDir).At("--temp-dir").Next("Create it first.")
 	}
 	taken := map[string]string{}
-	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, c.Archives, c.Carry, []string{o.ConfigFile, c.SignKey, c.VerifyKey}) {
+	single := []string{o.ConfigFile, c.SignKey, c.VerifyKey}
+	for _, file := range slices.Concat(c.Inputs, c.Values, c.CAFiles, c.Archives, c.Carry, single) {
 		taken[absolute(file)] = "an input"
 	}
 	taken[absolute(c.Bundle)] = "the bundle"

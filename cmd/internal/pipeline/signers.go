@@ -69,7 +69,8 @@ func (r *Run) requireRecordedSigners(images []lock.Image) error {
 	for _, image := range images {
 		for _, rule := range rules {
 			if rule.covers(image.Source) && !slices.Contains(image.SignedBy, rule.claimFor(image)) {
-				errs = append(errs, problem.New(problem.Unsigned, "the bundle doesn't record that it was signed by %s", rule.claim).
+				errs = append(errs, problem.New(problem.Unsigned, "the bundle doesn't record that it was signed by %s",
+					rule.claim).
 					About(image.Source.String()).Next("Save the bundle again, with the same `signers`."))
 			}
 		}
@@ -96,7 +97,9 @@ func (r *Run) checkSigners(ctx context.Context, job mirror.Job) (*signerCheck, e
 	if len(r.Config.Signers) == 0 || job.FromBundle {
 		return c, nil
 	}
-	copied := slices.DeleteFunc(slices.Clone(job.Images), func(image lock.Image) bool { return r.naming.Holds(image.Source) })
+	copied := slices.DeleteFunc(slices.Clone(job.Images), func(image lock.Image) bool {
+		return r.naming.Holds(image.Source)
+	})
 	var err error
 	c.rules, err = r.signerRules(copied)
 	if err != nil {
@@ -209,7 +212,9 @@ func (c *signerCheck) verify(ctx context.Context, image lock.Image, rule signerR
 // job's images, in its order, with its signers.
 func (c *signerCheck) onPassed(ctx context.Context, stage stage) ([]mirror.Result, error) {
 	job := c.job
-	job.Images = slices.DeleteFunc(slices.Clone(job.Images), func(image lock.Image) bool { return c.refused[image.Source] != nil })
+	job.Images = slices.DeleteFunc(slices.Clone(job.Images), func(image lock.Image) bool {
+		return c.refused[image.Source] != nil
+	})
 	staged, err := stage(ctx, job)
 	if err != nil {
 		return nil, err

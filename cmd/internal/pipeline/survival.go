@@ -48,7 +48,8 @@ type UsedImage struct {
 func (r *Run) OpenMirror() (*Output, error) {
 	l, err := readMirrorLock(r.LockFile)
 	if r.naming.Registry == "" && errors.Is(err, fs.ErrNotExist) {
-		return nil, problem.BadInput("no mirror is named").Next("Pass --to REGISTRY[/PREFIX], or name an output folder with --dir.")
+		return nil, problem.BadInput("no mirror is named").
+			Next("Pass --to REGISTRY[/PREFIX], or name an output folder with --dir.")
 	}
 	if r.naming.Registry == "" || err == nil && l.Mirror.Registry == r.naming.Registry {
 		return OpenOutput(r.Options)

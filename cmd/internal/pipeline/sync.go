@@ -59,7 +59,8 @@ func BundleInputs(b *bundle.Bundle) (*inventory.Inventory, error) {
 		return nil, err
 	}
 	_, unknown := withDigests(imagesOf(inv, nil), b.Lock)
-	lacking := problem.New(problem.Damaged, "the bundle's inputs name it, and the bundle doesn't hold it").Next("Save the bundle again.")
+	lacking := problem.New(problem.Damaged, "the bundle's inputs name it, and the bundle doesn't hold it").
+		Next("Save the bundle again.")
 	return inv, forEachImage(unknown, lacking)
 }
 

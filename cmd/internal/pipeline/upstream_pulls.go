@@ -61,7 +61,8 @@ func noteUnread(unread []*problem.Error, err error, w *live.Workload) []*problem
 		return unread
 	}
 	return append(unread, failure.About(w.String()).
-		Next("A pull secret with a login for the upstream could keep its pods from the mirror. To test that, allow this `get`."))
+		Next("A pull secret with a login for the upstream could keep its pods from the mirror. To test that, "+
+			"allow this `get`."))
 }
 
 // podSecrets reads each pull secret and service account once. Both maps are keyed by NAMESPACE/NAME.

@@ -24,7 +24,8 @@ func (r Run) runningSteps(running *inventory.RunningKubeadm, newest string) (ste
 		for _, move := range running.Moves {
 			edit += " -e " + shell.Quote("s|imageRepository: "+regexp.QuoteMeta(move.From)+"$|imageRepository: "+move.To+"|")
 		}
-		steps = append(steps, install("To point the cluster's kubeadm-config at the mirror, for the next join and upgrade:", true,
+		steps = append(steps, install("To point the cluster's kubeadm-config at the mirror, "+
+			"for the next join and upgrade:", true,
 			r.kubectl("-n kube-system get configmap kubeadm-config -o yaml")+" | "+edit+" | "+r.kubectl("replace -f -")))
 	}
 	if newest != running.Version {

@@ -122,7 +122,8 @@ func (r Run) kubeadmSteps() (steps []Step) {
 		return r.runningSteps(running, newest)
 	}
 	if len(versions) > 1 {
-		steps = append(steps, install("To upgrade a running cluster, use `kubeadm upgrade apply "+newest+"` in place of `kubeadm init`.", before == ""))
+		comment := "To upgrade a running cluster, use `kubeadm upgrade apply " + newest + "` in place of `kubeadm init`."
+		steps = append(steps, install(comment, before == ""))
 	}
 	if !r.Done.Cluster {
 		steps = append(steps, install(controlPlane, before == "",
@@ -133,7 +134,10 @@ func (r Run) kubeadmSteps() (steps []Step) {
 	case before != newest:
 		steps = append(steps, upgradeStep(newest))
 	case r.Changes.touch(outdir.Kubeadm):
-		steps = append(steps, Step{Comment: "kubeadm.yaml has changed. A running cluster doesn't read it again.", Needed: true})
+		steps = append(steps, Step{
+			Comment: "kubeadm.yaml has changed. A running cluster doesn't read it again.",
+			Needed:  true,
+		})
 	}
 	return steps
 }

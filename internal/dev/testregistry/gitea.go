@@ -54,7 +54,8 @@ func StartGitea(t testing.TB, user, password string) string {
 	}
 	for _, args := range [][]string{
 		{"migrate"},
-		{"admin", "user", "create", "--username", user, "--password", password, "--email", user + "@example.com", "--must-change-password=false"},
+		{"admin", "user", "create", "--username", user, "--password", password, "--email", user + "@example.com",
+			"--must-change-password=false"},
 	} {
 		if output, err := gitea(args...).CombinedOutput(); err != nil {
 			t.Fatalf("gitea %s: %v\n%s", args[0], err, output)

@@ -226,7 +226,9 @@ func (d *Document) extend(list *yaml.Node, wanted []*yaml.Node) error {
 	var items []*yaml.Node
 	for _, item := range wanted {
 		name := Text(item, "name")
-		at := slices.IndexFunc(list.Content, func(have *yaml.Node) bool { return name != "" && Text(have, "name") == name || Equal(have, item) })
+		at := slices.IndexFunc(list.Content, func(have *yaml.Node) bool {
+			return name != "" && Text(have, "name") == name || Equal(have, item)
+		})
 		if at < 0 {
 			items = append(items, item)
 		} else if err := d.merge(Resolve(list.Content[at]), item); err != nil {

@@ -24,7 +24,9 @@ func (s *Server) handleWorkloads(mux *http.ServeMux) {
 		answer(w, s.Accounts[key(r)])
 	})
 	mux.HandleFunc("GET /api/v1/secrets", s.listSecrets)
-	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":"%s+test"}`, Version) })
+	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"gitVersion":"%s+test"}`, Version)
+	})
 	mux.HandleFunc("GET /api/v1/namespaces/kube-system/configmaps/{name}", func(w http.ResponseWriter, r *http.Request) {
 		answer(w, s.ConfigMaps[r.PathValue("name")])
 	})

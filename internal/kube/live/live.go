@@ -59,7 +59,12 @@ func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w
 
 // Read lists the workloads of some namespaces, or with none given, of all.
 func Read(ctx context.Context, client *kube.Client, namespaces []string) (*Cluster, error) {
-	r := reader{Cluster: &Cluster{Namespaces: namespaces}, client: client, owners: map[key]*Workload{}, seen: map[[sha256.Size]byte]bool{}}
+	r := reader{
+		Cluster: &Cluster{Namespaces: namespaces},
+		client:  client,
+		owners:  map[key]*Workload{},
+		seen:    map[[sha256.Size]byte]bool{},
+	}
 	if namespaces == nil {
 		namespaces = []string{""}
 	}
@@ -72,7 +77,8 @@ func Read(ctx context.Context, client *kube.Client, namespaces []string) (*Clust
 		}
 		// The server answers for a mistyped namespace as for an empty one.
 		if namespace != "" && len(r.Workloads) == before {
-			return nil, problem.BadInput("the namespace %s has no workload, or doesn't exist", namespace).At("--from-namespace").
+			return nil, problem.BadInput("the namespace %s has no workload, or doesn't exist", namespace).
+				At("--from-namespace").
 				Next("`kubectl get namespaces` lists them.")
 		}
 	}

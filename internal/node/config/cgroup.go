@@ -139,7 +139,8 @@ func CgroupMismatch(runtime Runtime, cgroups Cgroups, kubelet Kubelet, kubernete
 		setting = fmt.Sprintf("cgroup_manager = %q", wanted)
 	}
 	mismatch := problem.New(problem.Other,
-		"%s has the cgroup driver %s and kubelet has %s, which makes pods restart in a loop", runtime.Name, cgroups.Driver, wanted)
+		"%s has the cgroup driver %s and kubelet has %s, which makes pods restart in a loop",
+		runtime.Name, cgroups.Driver, wanted)
 	if kubelet.Joined {
 		return mismatch.At(cgroups.File).Next("Drain the node, set %s there, and restart %s.", setting, runtime.Name)
 	}

@@ -155,7 +155,8 @@ func readPart(tree rootfs.Tree, name string) (ContainerdPart, error) {
 	}
 	part.Version, err = strconv.Atoi(version.Text())
 	if err != nil || part.Version > newestConfig {
-		refusal := problem.BadInput("this airlift knows containerd's config up to version %d, not %s", newestConfig, version.Text())
+		refusal := problem.BadInput("this airlift knows containerd's config up to version %d, not %s",
+			newestConfig, version.Text())
 		return ContainerdPart{}, refusal.At(tree.Real(name)).
 			Next("Use a newer airlift, or set the node up from the files in the output folder's node/.")
 	}

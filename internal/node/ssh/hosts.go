@@ -45,7 +45,8 @@ func Hosts(named []string, file string) ([]string, error) {
 	}
 	text, err := readHostsFile(file)
 	if err != nil {
-		return nil, problem.BadInput("can't read the hosts: %v", err).At("--ssh-hosts").Next("Name a file with one [USER@]HOST on a line.")
+		return nil, problem.BadInput("can't read the hosts: %v", err).At("--ssh-hosts").
+			Next("Name a file with one [USER@]HOST on a line.")
 	}
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")

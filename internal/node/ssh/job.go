@@ -156,7 +156,13 @@ func (r runner) runIn(ctx context.Context, s *session) (Outcome, error) {
 }
 
 // architectures has Go's names for those of `uname -m` that differ.
-var architectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386", "loongarch64": "loong64"}
+var architectures = map[string]string{
+	"x86_64":      "amd64",
+	"aarch64":     "arm64",
+	"armv7l":      "arm",
+	"i686":        "386",
+	"loongarch64": "loong64",
+}
 
 // sendProgram returns the airlift to run on the node: this one if it runs there, or else the node's own.
 func (r runner) sendProgram(s *session) (string, error) {
@@ -171,9 +177,11 @@ func (r runner) sendProgram(s *session) (string, error) {
 		s.usesOwn = true
 		return s.ownProgram, nil
 	}
-	return "", problem.New(problem.WrongPlatform, "this airlift is for %s/%s, and the node is linux/%s and has none of its own",
+	return "", problem.New(problem.WrongPlatform, "this airlift is for %s/%s, "+
+		"and the node is linux/%s and has none of its own",
 		runtime.GOOS, runtime.GOARCH, architecture).
-		Next("Install airlift's package on the node, or copy airlift-linux-%s there as /usr/local/bin/airlift.", architecture)
+		Next("Install airlift's package on the node, or copy airlift-linux-%s there as /usr/local/bin/airlift.",
+			architecture)
 }
 
 // compareVersions warns if the node's own airlift was used, and is not known to be of this release.
@@ -209,6 +217,7 @@ func (s *session) airlift(command []string) (Outcome, error) {
 		return outcome, nil
 	}
 	complaint, _, _ := s.run("cat stderr")
-	return Outcome{}, problem.New(problem.Other, "%s ended with exit code %d and no report: %s", command[0], code, lastLines(complaint)).
+	return Outcome{}, problem.New(problem.Other, "%s ended with exit code %d and no report: %s",
+		command[0], code, lastLines(complaint)).
 		Next("Copy airlift and the output folder to the node, and run it there to see why.")
 }

@@ -22,12 +22,17 @@ var errRetryable = fmt.Errorf("%w, and may be fetched again", ErrCorrupt)
 
 // Corrupt returns the error for content that doesn't match digest.
 func Corrupt(digest string) *problem.Error {
-	return &problem.Error{Cause: problem.Damaged, Why: "the content of " + digest + " doesn't match that digest", Err: errRetryable}
+	return &problem.Error{
+		Cause: problem.Damaged,
+		Why:   "the content of " + digest + " doesn't match that digest",
+		Err:   errRetryable,
+	}
 }
 
 // WrongSize returns the error for content whose size isn't the stated one. Asking again won't mend it.
 func WrongSize(digest string, stated, actual int64) *problem.Error {
-	p := problem.New(problem.Damaged, "its manifest gives %s %d bytes, but that has %d, so nodes would refuse the image", digest, stated, actual).
+	p := problem.New(problem.Damaged, "its manifest gives %s %d bytes, but that has %d, "+
+		"so nodes would refuse the image", digest, stated, actual).
 		Next("Tell the image's publisher, or leave it out with --exclude.")
 	p.Err = ErrCorrupt
 	return p
@@ -42,7 +47,8 @@ func Refetch(registry string, attempts int, fetch func() error) error {
 			return err
 		}
 	}
-	final := problem.From(err).Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.", registry, attempts)
+	final := problem.From(err).Next("%s, or a proxy before it, sent it damaged %d times. Tell its operator.",
+		registry, attempts)
 	final.Err = ErrCorrupt
 	return final
 }

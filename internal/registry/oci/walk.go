@@ -125,5 +125,6 @@ func twoSizes(digest string, a, b int64) error {
 }
 
 func unusable(format string, args ...any) error {
-	return problem.New(problem.Unsupported, format, args...).Next("Tell the image's publisher, or leave it out with --exclude.")
+	return problem.New(problem.Unsupported, format, args...).
+		Next("Tell the image's publisher, or leave it out with --exclude.")
 }

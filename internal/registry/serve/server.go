@@ -16,7 +16,9 @@ const moment = 200 * time.Millisecond
 
 // Run serves until ctx ends, then lets the pulls in flight finish, however long they take. It calls
 // waiting if there are any.
-func Run(ctx context.Context, listener net.Listener, handler http.Handler, certificate *tls.Certificate, waiting func()) error {
+func Run(
+	ctx context.Context, listener net.Listener, handler http.Handler, certificate *tls.Certificate, waiting func(),
+) error {
 	var inFlight atomic.Int64
 	counted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		inFlight.Add(1)

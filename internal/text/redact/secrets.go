@@ -68,7 +68,7 @@ func decodings(text string) []string {
 	for range maxEscapings {
 		var next []string
 		for _, escaped := range last {
-			for _, decode := range []func(string) string{unescapeBackslashes, unescapePercents, unescapeForm, html.UnescapeString, fromLatin1} {
+			for _, decode := range decoders {
 				if decoded := decode(escaped); !slices.Contains(all, decoded) {
 					all, next = append(all, decoded), append(next, decoded)
 				}
@@ -116,3 +116,6 @@ func fromLatin1(text string) string {
 	}
 	return string(raw)
 }
+
+// decoders undo the ways in which a server may spell a secret that it echoes.
+var decoders = []func(string) string{unescapeBackslashes, unescapePercents, unescapeForm, html.UnescapeString, fromLatin1}

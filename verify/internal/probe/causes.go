@@ -83,7 +83,8 @@ func timedOut(timeout time.Duration, events []corev1.Event) *problem.Error {
 }
 
 func podRejected(pod *corev1.Pod) *problem.Error {
-	return problem.New(problem.Other, "the probe ended before the pull: %s", cmp.Or(shorten(pod.Status.Message), pod.Status.Reason, "kubelet gave no reason")).
+	return problem.New(problem.Other, "the probe ended before the pull: %s",
+		cmp.Or(shorten(pod.Status.Message), pod.Status.Reason, "kubelet gave no reason")).
 		Next("See `kubectl describe node %s` for what the node lacks, then verify again.", pod.Spec.NodeName)
 }
 

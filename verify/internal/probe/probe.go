@@ -156,7 +156,8 @@ func (p *Prober) try(ctx context.Context, node *corev1.Node, batch []Pull, hostN
 		return podStatus{}, err
 	}
 	if change := changed(want, pod); change != "" {
-		return podStatus{}, problem.New(problem.Refused, "an admission webhook changed the probe's %s, so its result would prove nothing", change).
+		return podStatus{}, problem.New(problem.Refused,
+			"an admission webhook changed the probe's %s, so its result would prove nothing", change).
 			At("namespace "+p.namespace).
 			Next("Exempt pods labelled %s from the webhook, or choose an exempt namespace with --probe-namespace.", selector)
 	}
