@@ -1,7 +1,6 @@
 package imagearchive
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -9,7 +8,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/ref"
@@ -70,7 +71,7 @@ func readDockerImage(opener tarball.Opener, tag string) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.blobs[oci.Digest(config)] = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(config)), nil }
+	c.blobs[oci.Digest(config)] = static.NewLayer(config, types.DockerConfigJSON).Compressed
 	body, err := stored.RawManifest()
 	if err != nil {
 		return nil, err
