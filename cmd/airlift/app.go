@@ -22,9 +22,10 @@ func (c *call) rootCommand() *cli.Command {
 	root := &cli.Command{
 		Name:  "airlift",
 		Usage: "install Kubernetes where there is no internet",
-		Description: "airlift finds every image in your manifests and in kubeadm, copies them to a private registry, " +
-			"rewrites the manifests, sets up the nodes, and proves that every node can pull. " +
-			"`airlift COMMAND --help` says more.",
+		Description: "airlift finds every image in your manifests and in kubeadm, and copies them to a private " +
+			"registry, the mirror. It lists them with their digests in a file, the lock. " +
+			"It rewrites the manifests, sets up the nodes, and proves that every node can pull. " +
+			"Each command has --help. The packages put the manual in /usr/share/doc/airlift.",
 		UsageText: "airlift sync --kubernetes-version v1.34.3 -f calico.yaml --to repo:10000/k8s\n" +
 			"airlift node install\n" +
 			"airlift verify --cluster",

@@ -27,7 +27,7 @@ func (c *call) doctorCommand() *cli.Command {
 		dirFlag(),
 		rootFlag(),
 	}
-	return &cli.Command{
+	cmd := &cli.Command{
 		Name:      "doctor",
 		ArgsUsage: "[INPUT...]",
 		Category:  upkeepCommands,
@@ -36,12 +36,15 @@ func (c *call) doctorCommand() *cli.Command {
 			"It checks the inputs before an install, a node's files with --node, and a cluster with --cluster. " +
 			"It prints causes first, with their consequences under them, and says whether the mirror is to blame. " +
 			"It exits 1 on a finding.",
-		UsageText: "airlift doctor calico.yaml --pod-network-cidr 192.168.0.0/16 --node-ip 192.168.122.10\n" +
+		UsageText: "airlift doctor calico.yaml --pod-network-cidr 192.168.0.0/16 \\\n" +
+			"  --node-ip 192.168.122.10\n" +
 			"airlift doctor --node --cluster",
 		Flags:  slices.Concat(own, runtimeFlags(), c.settings(inputSettings, mirrorSettings, clusterSettings, []string{"lock"})),
 		Before: c.readConfigToAsk,
 		Action: c.action(runDoctor),
 	}
+	reword(cmd, "cluster", "check the running cluster")
+	return cmd
 }
 
 func runDoctor(ctx context.Context, c *call) error {

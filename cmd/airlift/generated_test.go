@@ -47,6 +47,7 @@ Flags work before and after positionals. ~...~ marks a flag that can be repeated
 - ~AIRLIFT_USERNAME~, ~AIRLIFT_PASSWORD~: the login for pushing to the mirror, in place of Docker's config
 - ~AIRLIFT_PULL_USERNAME~, ~AIRLIFT_PULL_PASSWORD~: the login that goes into secrets and onto nodes
 - ~AIRLIFT_PULL_CLIENT_CERT~, ~AIRLIFT_PULL_CLIENT_KEY~: the files of a client certificate for nodes
+- ~AIRLIFT_KEY_PASSWORD~, or else ~COSIGN_PASSWORD~: the password of the key that signs a bundle
 - ~DOCKER_CONFIG~, ~DOCKER_AUTH_CONFIG~, ~REGISTRY_AUTH_FILE~: where stored logins are
 - ~HTTPS_PROXY~, ~HTTP_PROXY~, ~NO_PROXY~: the proxy
 - ~NO_COLOR~: turns colour off

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -25,7 +27,7 @@ Examples:
 {{range .VisibleCommands}}{{leftColumn .Name}}{{wrap .Usage column}}
 {{end}}{{end}}{{range .VisibleFlagCategories}}
 {{or .Name "Flags (... marks a repeatable one)"}}:
-{{range .Flags}}{{leftColumn .String}}{{wrap (meaning .) column}}
+{{range usualFirst .Flags}}{{leftColumn .String}}{{wrap (meaning .) column}}
 {{end}}{{end}}`
 
 func init() {
@@ -37,22 +39,20 @@ func init() {
 
 // printHelp fits a terminal of any width. Its signature is the parser's.
 func printHelp(w io.Writer, text string, command any) {
-	const widest, narrow = 100, 72
-	width, column := w.(*resultWriter).columns, 30
+	const widest, usual, narrow = 100, 80, 72
+	width, column := min(cmp.Or(w.(*resultWriter).columns, usual), widest), 30
 	if _, isRoot := command.(*cli.App); isRoot {
 		column = 14
-	}
-	if width == 0 || width > widest {
-		width = widest
 	}
 	if width < narrow {
 		column = 6
 	}
 	cli.HelpPrinterCustom(w, text, command, template.FuncMap{
-		"wrapAt":   func() int { return width },
-		"column":   func() int { return column },
-		"meaning":  flagMeaning,
-		"sentence": func(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." },
+		"wrapAt":     func() int { return width },
+		"column":     func() int { return column },
+		"meaning":    flagMeaning,
+		"usualFirst": usualFirst,
+		"sentence":   func(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." },
 		"leftColumn": func(name string) string {
 			if len(name)+4 > column {
 				return "  " + name + "\n" + strings.Repeat(" ", column)
@@ -62,8 +62,27 @@ func printHelp(w io.Writer, text string, command any) {
 	})
 }
 
+// usualFlags are those of a first install, in the order in which help lists them.
+var usualFlags = []string{"to", "bundle", "file", "kubernetes-version", "pod-network-cidr", "ca-file"}
+
+// usualFirst moves the usual flags to the front of a group, which the parser has sorted by name.
+func usualFirst(flags []cli.VisibleFlag) []cli.VisibleFlag {
+	rank := func(flag cli.VisibleFlag) int {
+		if at := slices.Index(usualFlags, flag.Names()[0]); at >= 0 {
+			return at
+		}
+		return len(usualFlags)
+	}
+	return slices.SortedStableFunc(slices.Values(flags), func(a, b cli.VisibleFlag) int { return rank(a) - rank(b) })
+}
+
+// reword gives a switch that several commands share the meaning that it has in this one.
+func reword(cmd *cli.Command, flag, meaning string) {
+	findFlag(cmd, flag).(*cli.BoolFlag).Usage = meaning
+}
+
 // valueName finds the word in a flag's usage that names its value.
-var valueName = regexp.MustCompile("`([A-Z][A-Z=/@|\\[\\]]*)`")
+var valueName = regexp.MustCompile("`(\\[?[A-Z][A-Z=/@|\\[\\]]*)`")
 
 func flagMeaning(flag cli.Flag) string {
 	return valueName.ReplaceAllString(flag.(cli.DocGenerationFlag).GetUsage(), "$1")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -47,15 +48,34 @@ func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
 		for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
 			lines += parses(t, page, block[1])
 		}
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(text), -1) {
+			target, anchor := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))), link[2]
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(target), anchor) {
+				t.Errorf("%s: %s has no heading #%s", page, target, anchor)
 			}
 		}
 	}
 	if lines < 40 {
 		t.Errorf("only %d commands were found", lines)
 	}
+}
+
+// anchorsOf spells a page's headings as GitHub does in links.
+func anchorsOf(page string) (anchors []string) {
+	text, _ := os.ReadFile(page)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(string(text), -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
+}
+
+func TestHelpPutsTheUsualFlagsFirst(t *testing.T) {
+	w := newWorld(t)
+	w.run(0, "sync --help").out(`^Flags.*:\n  --to REGISTRY`)
+	w.run(0, "node install --help").out(`^Other machines:\n  --ssh \[USER@\]HOST\.\.\. +work on \[USER@\]HOST`)
 }
 
 func TestHelpFitsANarrowTerminal(t *testing.T) {
@@ -71,7 +91,9 @@ func TestHelpFitsANarrowTerminal(t *testing.T) {
 				t.Errorf("the help of %v ends early:\n%s", path, &help)
 			}
 			for line := range strings.SplitSeq(help.String(), "\n") {
-				if utf8.RuneCountInString(line) > width && !strings.Contains(cmd.UsageText, strings.TrimSpace(line)) {
+				// Examples aren't wrapped, so they are written for 80 columns.
+				isExample := strings.Contains(cmd.UsageText, strings.TrimSpace(line))
+				if length := utf8.RuneCountInString(line); length > 80 || length > width && !isExample {
 					t.Errorf("%v at %d columns: %s", path, width, line)
 				}
 			}

@@ -21,7 +21,8 @@ func (c *call) initCommand() *cli.Command {
 		ArgsUsage: "[INPUT...]",
 		Category:  setupCommands,
 		Usage:     "write a commented airlift.yaml from flags, so that a bare `airlift sync` repeats the job",
-		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml --to repo:10000/k8s --lock airlift.lock",
+		UsageText: "airlift init --kubernetes-version v1.34.3 calico.yaml \\\n" +
+			"  --to repo:10000/k8s --lock airlift.lock",
 		Flags: append(
 			c.settingFlags(inputSettings, liveSettings, syncSettings, sourceSettings, bundleSettings, []string{"verify-key"}),
 			&cli.StringFlag{Name: "config", Usage: "write `FILE`, or with - print it (default: airlift.yaml)"},

@@ -36,14 +36,14 @@ func sshFlags() []cli.Flag {
 			Name:     "ssh-hosts",
 			Category: sshHeading,
 			Action:   notEmpty("ssh-hosts"),
-			Usage:    "the same for each line of `FILE`",
+			Usage:    "like --ssh, for the host on each line of `FILE`",
 		},
 		&cli.IntFlag{
 			Name:     "ssh-jobs",
 			Category: sshHeading,
 			Value:    20,
 			Action:   atLeastOne("ssh-jobs"),
-			Usage:    "work on `N` hosts at a time",
+			Usage:    "work on `N` hosts at a time (default: 20)",
 		},
 	}
 }
@@ -51,7 +51,7 @@ func sshFlags() []cli.Flag {
 func sshRestartsFlag() cli.Flag {
 	return &cli.IntFlag{
 		Name: "ssh-restarts", Category: sshHeading, Value: 1, Action: atLeastOne("ssh-restarts"),
-		Usage: "let `N` hosts of a running cluster restart their services at a time",
+		Usage: "let `N` hosts of a running cluster restart their services at a time (default: 1)",
 	}
 }
 

@@ -22,7 +22,8 @@ func (c *call) postRenderCommand() *cli.Command {
 		Usage:     "rewrite a Helm release for the mirror, as helm's post-renderer",
 		Description: "It rewrites stdin to stdout by the lock, keeps every hook, and uses no network. " +
 			"It exits 1 if an image isn't mirrored. `sync --helm-releases` prints the helm commands that run it.",
-		UsageText: "HELM_PLUGINS=airlift-out/helm-plugins helm install shop ./shop --post-renderer airlift\n" +
+		UsageText: "HELM_PLUGINS=airlift-out/helm-plugins helm install shop ./shop \\\n" +
+			"  --post-renderer airlift\n" +
 			"helm template ./shop | airlift post-render --dir airlift-out",
 		Flags:  append(c.settings([]string{"lock", "exclude"}), dirFlag()),
 		Before: c.readConfig,

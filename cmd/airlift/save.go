@@ -21,10 +21,11 @@ func (c *call) saveCommand() *cli.Command {
 			"It holds no login. An interrupted save resumes. " +
 			"Its lock is also written beside it, as BUNDLE.lock, for a later --since. " +
 			"A signing key's password comes from AIRLIFT_KEY_PASSWORD, COSIGN_PASSWORD or a prompt.",
-		UsageText: "airlift save --kubernetes-version v1.34.3 calico.yaml --bundle site.tar --split 4GB\n" +
-			"airlift save --kubernetes-version v1.34.3 --carry-kubernetes --carry /usr/bin/airlift " +
-			"--sign-key site.key --bundle site.tar\n" +
-			"airlift save --kubernetes-version v1.34.4 calico.yaml --bundle update.tar --since site.tar.lock",
+		UsageText: "airlift save --kubernetes-version v1.34.3 calico.yaml --bundle site.tar\n" +
+			"airlift save --kubernetes-version v1.34.3 --carry-kubernetes \\\n" +
+			"  --carry /usr/bin/airlift --sign-key site.key --bundle site.tar --split 4GB\n" +
+			"airlift save --kubernetes-version v1.34.4 calico.yaml \\\n" +
+			"  --bundle update.tar --since site.tar.lock",
 		Flags: c.settings(bundleSettings, []string{"lock", "temp-dir"},
 			inputSettings, liveSettings, sourceSettings, copySettings, networkSettings),
 		Before: c.readConfig,

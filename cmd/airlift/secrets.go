@@ -12,7 +12,7 @@ import (
 )
 
 func (c *call) secretsCommand() *cli.Command {
-	return &cli.Command{
+	cmd := &cli.Command{
 		Name:     "secrets",
 		Category: upkeepCommands,
 		Usage:    "write secrets/ and node/ again from the lock, with today's pull login",
@@ -31,6 +31,8 @@ func (c *call) secretsCommand() *cli.Command {
 		Before: c.readConfig,
 		Action: c.action(runSecrets),
 	}
+	reword(cmd, "cluster", "also apply the secrets to the cluster")
+	return cmd
 }
 
 func runSecrets(ctx context.Context, c *call) error {

@@ -19,9 +19,10 @@ func (c *call) serveCommand() *cli.Command {
 			"If AIRLIFT_PULL_USERNAME and AIRLIFT_PULL_PASSWORD are set, it requires that login, and keeps it too. " +
 			"Name its own host with --plain-http to serve without TLS. Ctrl-C stops it.",
 		UsageText: "airlift serve --bundle site.tar --listen :5000 --to bastion.example:5000\n" +
-			"airlift serve --bundle site.tar --bundle update.tar --verify-key site.pub --listen :5000 --to bastion.example:5000",
-		Flags: append([]cli.Flag{pathsFlag("bundle", "serve the bundle at `PATH`; repeat it for each update, "+
-			"the oldest first")},
+			"airlift serve --bundle site.tar --bundle update.tar --verify-key site.pub \\\n" +
+			"  --listen :5000 --to bastion.example:5000",
+		Flags: append(
+			[]cli.Flag{pathsFlag("bundle", "serve the bundle at `PATH`; repeat it for each update, the oldest first")},
 			c.settings([]string{"verify-key", "listen", "log-requests", "tls-cert", "tls-key"},
 				namingSettings, networkSettings)...),
 		Before: c.readConfig,

@@ -15,7 +15,7 @@ import (
 )
 
 func (c *call) verifyCommand() *cli.Command {
-	return &cli.Command{
+	cmd := &cli.Command{
 		Name:  "verify",
 		Usage: "check the mirror against the lock, every node's pulls, or a bundle",
 		Description: "It checks every manifest and blob with the login that nodes use. " +
@@ -39,6 +39,9 @@ func (c *call) verifyCommand() *cli.Command {
 		Before: c.readConfig,
 		Action: c.action(runVerify),
 	}
+	reword(cmd, "cluster", "have every node pull every image, through probe pods")
+	reword(cmd, "from-cluster", "check a running cluster's workloads, and not the lock")
+	return cmd
 }
 
 type checkedImage struct {

@@ -44,7 +44,7 @@ type Config struct {
 	Rules                []manifests.Rule  `yaml:"rules" doc:"rules that say which values are images, tried before the built-in ones"`
 	StaticPods           map[string]bool   `yaml:"staticPods" doc:"whether an input, by its name, is a static pod"`
 
-	To        string            `yaml:"to" flag:"to" doc:"the mirror, as 'REGISTRY[/PREFIX]'"`
+	To        string            `yaml:"to" flag:"to" doc:"the mirror, your private 'REGISTRY[/PREFIX]'"`
 	PullFrom  string            `yaml:"pullFrom" flag:"pull-from" group:"output" doc:"the mirror as nodes know it, if that is another 'REGISTRY[/PREFIX]'"`
 	Layout    string            `yaml:"layout" flag:"layout" group:"output" enum:"path,host,flat" doc:"the 'LAYOUT' of names in the mirror: path (the default), host or flat"`
 	Overrides map[string]string `yaml:"overrides" doc:"source repositories, each with the path that it gets in the mirror"`
@@ -60,7 +60,7 @@ type Config struct {
 	NoCredentials  bool `yaml:"noCredentials" flag:"no-credentials" group:"logins" doc:"write no login anywhere; the manifests still name the secret"`
 	SharePushLogin bool `yaml:"sharePushLogin" flag:"share-push-login" group:"logins" doc:"give the push login to the cluster; whoever reads it could replace any image"`
 
-	CAFiles       []string `yaml:"caFiles" flag:"ca-file" group:"logins" path:"file" doc:"also trust the CAs in 'FILE'"`
+	CAFiles       []string `yaml:"caFiles" flag:"ca-file" path:"file" doc:"also trust the CAs, or the self-signed certificate, in 'FILE'"`
 	PlainHTTP     []string `yaml:"plainHTTP" flag:"plain-http" group:"logins" doc:"reach 'HOST' over HTTP, logins included"`
 	SkipTLSVerify []string `yaml:"skipTLSVerify" flag:"skip-tls-verify" group:"logins" doc:"don't check the certificate of 'HOST'"`
 	ClientCert    string   `yaml:"clientCert" flag:"client-cert" group:"logins" path:"file" doc:"show the mirror the client certificate in 'FILE'"`
@@ -98,7 +98,7 @@ type Config struct {
 	TLSKey  string `yaml:"tlsKey" flag:"tls-key" group:"logins" path:"file" doc:"that certificate's key 'FILE'"`
 
 	Node           bool   `yaml:"node" flag:"node" group:"cluster" doc:"then set up this machine as a node"`
-	Cluster        bool   `yaml:"cluster" flag:"cluster" doc:"also work on the cluster"`
+	Cluster        bool   `yaml:"cluster" flag:"cluster" doc:"then apply the secrets, and have every node pull"`
 	Kubeconfig     string `yaml:"kubeconfig" flag:"kubeconfig" group:"cluster" path:"file" doc:"the kubeconfig 'FILE' (default: as kubectl)"`
 	Context        string `yaml:"context" flag:"context" group:"cluster" doc:"the kubeconfig's context 'NAME'"`
 	ProbeNamespace string `yaml:"probeNamespace" flag:"probe-namespace" group:"cluster" doc:"run the probes in 'NAMESPACE' (default: kube-system)"`

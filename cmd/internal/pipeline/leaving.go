@@ -164,14 +164,16 @@ func (r *Run) setAside(before holdings, f *folder, files outdir.Files) []problem
 	place := filepath.Join(r.Dir, files.AddEarlier(earlier))
 	fix := "`verify`, `secrets` and `prune` no longer know of them. " +
 		"The earlier folder, without its credentials, is in " + place + "."
+	why := "this run replaces the folder, and drops "
 	if r.Config.Add {
+		why = "this run drops "
 		fix += "\nTo have both, add both files again, under different names."
 	} else if before.lock != nil && r.checkSameMirror(before) == nil && !f.served {
 		fix += "\nTo have both, run:\n  " + r.rejoinCommand(place, f)
 	}
 	return []problem.Warning{{
 		Where: r.Dir,
-		Why:   "this run replaces the folder, and drops " + strings.Join(names, ", "),
+		Why:   why + strings.Join(names, ", "),
 		Fix:   fix,
 	}}
 }
