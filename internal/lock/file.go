@@ -3,6 +3,7 @@ package lock
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io"
@@ -147,6 +148,24 @@ func (l *Lock) validate() string {
 
 // Marshal sorts the lock and returns the file, so that the same run gives the same bytes.
 func (l *Lock) Marshal() []byte {
+	Sort(l)
+	data, _ := json.MarshalIndent(l, "", "  ")
+	return append(data, '\n')
+}
+
+// Equal sorts two locks, and reports whether they give the same file. It makes neither, as they can be large.
+func Equal(a, b *Lock) bool {
+	sum := func(l *Lock) []byte {
+		Sort(l)
+		hash := sha256.New()
+		_ = json.NewEncoder(hash).Encode(l)
+		return hash.Sum(nil)
+	}
+	return bytes.Equal(sum(a), sum(b))
+}
+
+// Sort puts a lock in the order and the version of its file.
+func Sort(l *Lock) {
 	l.Version = Version
 	l.Charts = sortedCharts(l.Charts)
 	slices.SortFunc(l.Images, func(a, b Image) int { return ref.Compare(a.Source, b.Source) })
@@ -162,8 +181,6 @@ func (l *Lock) Marshal() []byte {
 			slices.SortFunc(target.Names, ref.Compare)
 		}
 	}
-	data, _ := json.MarshalIndent(l, "", "  ")
-	return append(data, '\n')
 }
 
 func compareUses(a, b Use) int {

@@ -47,7 +47,7 @@ type Input struct {
 func (f Files) AddRecord(record Record) {
 	record.Version = recordVersion
 	if record.Lock != nil {
-		record.Lock.Marshal() // It sorts the lock.
+		lock.Sort(record.Lock)
 	}
 	data, _ := json.MarshalIndent(record, "", "  ") // It holds only strings, numbers and references.
 	f[recordFile] = append(data, '\n')

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"bytes"
 	"cmp"
 	"path/filepath"
 	"slices"
@@ -221,7 +220,7 @@ func changesFrom(before holdings, f *folder, files outdir.Files, outcome *Outcom
 	changes := steps.Changes{Paths: outdir.Changed(before.dir, files)}
 	changes.Paths = append(changes.Paths, newlyByHelm(before, f)...)
 	copied := slices.ContainsFunc(outcome.Images, func(image ImageReport) bool { return image.Copied })
-	changes.Images = copied || before.written == nil || !bytes.Equal(before.written.Marshal(), f.lock.Marshal())
+	changes.Images = copied || before.written == nil || !lock.Equal(before.written, f.lock)
 	versions := f.keptKubernetes
 	if before.files[outdir.Kubeadm] != nil && before.written != nil {
 		versions = before.written.Kubernetes

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"path/filepath"
 	"slices"
@@ -75,7 +74,7 @@ func (r *Run) Lock(ctx context.Context, inv *inventory.Inventory, check bool) (*
 		return outcome, err
 	}
 	outcome.LockFile = r.LockFile
-	outcome.Drifted = previous == nil || !bytes.Equal(previous.Marshal(), l.Marshal())
+	outcome.Drifted = previous == nil || !lock.Equal(previous, l)
 	if check {
 		return outcome, nil
 	}

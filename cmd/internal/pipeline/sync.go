@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/airlift/airlift/auth"
@@ -148,6 +149,7 @@ func (r *Run) sync(ctx context.Context, inv *inventory.Inventory, from *bundle.B
 		return outcome, err
 	}
 	f.describedBy = draft.describedBy
+	debug.FreeOSMemory() // The copy leaves small gaps, in which the lock of thousands of images doesn't fit.
 	if err := r.write(before, f, outcome); err != nil {
 		return outcome, err
 	}
