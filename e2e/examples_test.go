@@ -11,7 +11,7 @@ import (
 )
 
 // exampleImage is airlift's image as the example Jobs name it.
-const exampleImage = "registry.example.com/tools/airlift:bd6f507ae341"
+const exampleImage = "registry.example.com/tools/airlift:bddb47acfe50"
 
 func TestWorkflowPassesActionlint(t *testing.T) {
 	if err := missing(tool("actionlint")); err != nil {

@@ -22,7 +22,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: airlift
-              image: registry.example.com/tools/airlift:bd6f507ae341
+              image: registry.example.com/tools/airlift:bddb47acfe50
               # /job is read-only, so these replace the places that airlift.yaml may name.
               args:
                 - sync

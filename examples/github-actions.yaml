@@ -14,7 +14,7 @@ concurrency: mirror
 
 env:
   # Use the same airlift as on your own machine: `airlift version` prints its commit.
-  AIRLIFT_VERSION: "bd6f507ae341"
+  AIRLIFT_VERSION: "bddb47acfe50"
 
 jobs:
   mirror:

@@ -2,7 +2,7 @@
 # AIRLIFT_USERNAME and AIRLIFT_PASSWORD as masked, protected variables, and add a nightly schedule.
 variables:
   # Use the same airlift as on your own machine: `airlift version` prints its commit.
-  AIRLIFT_VERSION: "bd6f507ae341"
+  AIRLIFT_VERSION: "bddb47acfe50"
 
 default:
   image: golang:1.26

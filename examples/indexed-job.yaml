@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: airlift
-          image: registry.example.com/tools/airlift:bd6f507ae341
+          image: registry.example.com/tools/airlift:bddb47acfe50
           args: [sync, --config, /job/airlift.yaml, --no-credentials, --shard, $(JOB_COMPLETION_INDEX)/3]
           envFrom:
             - secretRef: {name: airlift-push}
