@@ -99,8 +99,11 @@ const namedByUser = "named-by-user"
 
 // known returns the image that the user named for a suspect, or zero.
 func (s *scanner) known(image ref.Ref, hasTag bool) ref.Ref {
-	if !s.reread(len(s.options.Known)) { // The whole list is searched for each suspect.
+	if !s.reread(len(s.options.Known) + len(s.options.Earlier)) { // The whole lists are searched for each suspect.
 		return ref.Ref{}
+	}
+	if hasTag && slices.Contains(s.options.Earlier, image) {
+		return image
 	}
 	i := slices.IndexFunc(s.options.Known, func(known ref.Ref) bool {
 		return known.Path == image.Path && known.Registry == image.Registry && (!hasTag || known == image)

@@ -24,6 +24,9 @@ type Options struct {
 	Rules []Rule
 	// Known are images that the user named. A suspect that is one of them is an image.
 	Known []ref.Ref
+	// Earlier are those of earlier runs. One settles only a suspect that is that very reference, and
+	// no operator's object, since a newer operator needs other images.
+	Earlier []ref.Ref
 	// Exclude are patterns for images and suspects to leave alone.
 	Exclude []string
 	// Budget is shared by the inputs of one run. If it is nil, the file has one to itself.

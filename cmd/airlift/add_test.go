@@ -245,3 +245,15 @@ func TestNamedImagesDoNotLeaveInSilence(t *testing.T) {
 	w.run(0, "sync --image quay.io/shop/web:1"+toMirror).err("drops the images of --image")
 	w.run(0, "sync app.yaml --strict"+toMirror).err("!drops")
 }
+
+func TestAddRemembersASettledSuspect(t *testing.T) {
+	const script = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: setup}\ndata:\n  run.sh: crictl pull quay.io/tools/metrics:"
+	w := newInstalledWorld(t, "")
+	w.write("setup.yaml", script+"1\n")
+	w.run(2, "sync --add setup.yaml --strict"+viaUpstream).err("quay.io/tools/metrics:1")
+	w.run(0, "sync --add setup.yaml --strict --image quay.io/tools/metrics:1"+viaUpstream)
+	w.run(0, "sync --add setup.yaml --strict"+viaUpstream).out("is up to date")
+
+	w.write("setup.yaml", script+"2\n")
+	w.run(2, "sync --add setup.yaml --strict"+viaUpstream).err("quay.io/tools/metrics:2")
+}

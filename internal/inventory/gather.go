@@ -43,7 +43,9 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	limits := &budget.Budget{}
 	g := &gatherer{Inventory: &Inventory{request: r, carried: map[string][]byte{}},
 		pulled: map[string]helm.Package{}, images: map[ref.Ref]*Image{},
-		options: manifests.Options{Rules: r.Rules, Exclude: r.Exclude, Known: slices.Clone(r.Known), Budget: limits},
+		options: manifests.Options{
+			Rules: r.Rules, Exclude: r.Exclude, Known: slices.Clone(r.Known), Earlier: r.Earlier, Budget: limits,
+		},
 		reader: &manifests.Reader{Stdin: r.Stdin, HTTP: r.HTTP, Skip: r.Skip, Budget: limits,
 			Fetcher: r.Fetcher, DeferCharts: true, Edited: r.Edited,
 			Chart: manifests.Chart{ReleaseName: r.ReleaseName, Namespace: r.Namespace, Values: r.Values, Set: r.Set}}}

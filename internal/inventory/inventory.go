@@ -60,6 +60,8 @@ type Request struct {
 	Edited  map[string][]byte
 	// Known are images that settle suspects, as Images do, and that aren't added.
 	Known []ref.Ref
+	// Earlier are the images that earlier runs named, and that --add keeps.
+	Earlier []ref.Ref
 
 	// StaticPods says, by an input's path or output name, whether it is a static pod.
 	StaticPods map[string]bool

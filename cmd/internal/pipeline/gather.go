@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/airlift/airlift/cmd/internal/config"
+	"github.com/airlift/airlift/cmd/internal/outdir"
 	"github.com/airlift/airlift/internal/inventory"
 	"github.com/airlift/airlift/internal/lock"
 	"github.com/airlift/airlift/internal/problem"
@@ -47,6 +48,7 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 		Fetcher:              r.chartFetcher(),
 		FollowCharts:         c.FollowCharts,
 		InPlace:              r.EditsInputs,
+		Earlier:              r.namedEarlier(),
 	}
 	for _, list := range c.APIVersions { // As with helm, one flag may list several.
 		request.APIVersions = append(request.APIVersions, strings.Split(list, ",")...)
@@ -86,6 +88,16 @@ func (r *Run) Gather(ctx context.Context) (*inventory.Inventory, error) {
 	r.creditArchives(inv)
 	r.warnOf(inv)
 	return inv, cmp.Or(r.checkLockedCharts(inv), inv.PublishCharts(c.HelmReleases))
+}
+
+// namedEarlier returns the images of --image that --add keeps.
+func (r *Run) namedEarlier() []ref.Ref {
+	if !r.Config.Add {
+		return nil
+	}
+	record, _ := outdir.ReadRecord(r.Dir) // A damaged one is reported when the folder is opened.
+	named, _ := inputNamed(record.Inputs, inventory.NamedImages)
+	return named.Images
 }
 
 func (r *Run) warnOf(inv *inventory.Inventory) {
