@@ -150,7 +150,17 @@ func (w *world) expand(text string) string {
 	return os.Expand(text, func(name string) string { return w.env[name] })
 }
 
+// handOver tells the race detector that what a test has set on its stand-in servers comes before the
+// requests of the program that it starts next. The detector can't see through exec, but it does
+// order a write to any file before a later read from any socket.
+func (w *world) handOver() {
+	if err := os.WriteFile(os.DevNull, []byte("\n"), 0o600); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
 func (w *world) command(program, line string) *exec.Cmd {
+	w.handOver()
 	cmd := exec.Command(program, strings.Fields(w.expand(line))...)
 	cmd.Dir = w.dir
 	for name, value := range w.env {
