@@ -10,6 +10,9 @@ build:
 test:
 	go test ./...
 
+# By default the race detector maps fresh pages for each large allocation, which on a virtual machine
+# takes longer than the tests do. This setting changes nothing in what it detects.
+race: export GORACE = clear_shadow_mmap_threshold=16777216
 race:
 	CGO_ENABLED=1 go test -race -timeout 20m ./...
 

@@ -70,7 +70,8 @@ func startWorld(t *testing.T, dir string) *world {
 		// Go never sends loopback through a proxy, so this seals off every other address.
 		"HTTPS_PROXY": "http://127.0.0.1:1", "HTTP_PROXY": "http://127.0.0.1:1",
 		"AIRLIFT_USERNAME": "robot$push", "AIRLIFT_PASSWORD": pushPassword, "AIRLIFT_PULL_USERNAME": "puller", "AIRLIFT_PULL_PASSWORD": pullPassword,
-		"GORACE": "atexit_sleep_ms=0", // Otherwise each run under -race ends with a pause of a second.
+		// Otherwise each run under -race ends with a pause of a second.
+		"GORACE": "atexit_sleep_ms=0 " + os.Getenv("GORACE"),
 		"MIRROR": w.mirror.Host, "UPSTREAM": w.upstream.Host,
 	}
 	w.write("ca.crt", string(tr.Identity().CA))
