@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -30,9 +31,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/airlift/airlift/auth"
 	"github.com/airlift/airlift/internal/dev/testregistry"
@@ -82,7 +82,10 @@ func newTokenMirror(t *testing.T, address string) tokenMirror {
 
 func (m tokenMirror) push(t *testing.T, target ref.Ref) string {
 	n := testNode{T: t}
-	layer, err := random.Layer(64, types.DockerLayer)
+	blob := testregistry.Layer(rand.Text(), 64)
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+		return io.NopCloser(io.NewSectionReader(blob.Content, 0, blob.Size)), nil
+	})
 	n.must(err)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
 	n.must(err)

@@ -106,9 +106,6 @@ func (n testNode) uninstall() Result {
 func (n testNode) snapshot() files {
 	all := files{}
 	n.must(filepath.Walk(n.root, func(name string, info fs.FileInfo, err error) error {
-		if strings.HasPrefix(filepath.Base(name), "io.containerd.snapshotter.") {
-			return filepath.SkipDir // A real containerd unpacks layers here, and only root can read them all.
-		}
 		if err == nil && info.Mode().IsRegular() {
 			name = strings.TrimPrefix(name, n.root)
 			all[name] = info.Mode().String() + "\n" + n.read(name)
