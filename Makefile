@@ -22,6 +22,8 @@ demo: build
 lint e2e bench: export AIRLIFT_TOOLS := $(AIRLIFT_TOOLS)
 lint e2e bench: export PATH := $(AIRLIFT_TOOLS)/bin:$(PATH)
 
+# A shared cache holds the paths of other checkouts. Once those are gone, their nolint comments go unread.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	golangci-lint run ./...
 	cd e2e && golangci-lint run ./...
