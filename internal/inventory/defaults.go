@@ -8,22 +8,23 @@ import (
 
 	"github.com/airlift/airlift/internal/ref"
 	"github.com/airlift/airlift/internal/text/glob"
+	"github.com/airlift/airlift/manifests"
 )
 
 // reportImageless reports the custom resources that leave out an image for which their CRD has a field.
 func (g *gatherer) reportImageless() {
 	takesImage := map[string]bool{}
-	for _, in := range g.inputs {
+	for _, in := range g.allScanned() {
 		for _, o := range in.objects {
 			if o.TakesImage {
 				takesImage[o.Defines] = true
 			}
 		}
 	}
-	for _, in := range g.inputs {
+	for _, in := range g.allScanned() {
 		for _, o := range in.objects {
 			if o.Imageless != nil && takesImage[o.Group+"/"+o.Kind] {
-				g.Suspects = append(g.Suspects, suspectIn(in.Origin, *o.Imageless))
+				g.Suspects = append(g.Suspects, in.suspect(*o.Imageless))
 			}
 			o.Imageless = nil
 		}
@@ -54,7 +55,7 @@ func (c companion) comesWith(image ref.Ref) bool {
 // reportCompanions reports each controller whose companion is named by no input and no flag.
 func (g *gatherer) reportCompanions() {
 	named := slices.Clone(g.options.Known)
-	for _, in := range g.inputs {
+	for _, in := range g.allScanned() {
 		named = append(named, in.images()...)
 	}
 	for _, c := range companions {
@@ -67,19 +68,19 @@ func (g *gatherer) reportCompanions() {
 }
 
 func (g *gatherer) reportCompanion(c companion) {
-	for _, in := range g.inputs {
+	for _, in := range g.allScanned() {
 		for _, o := range in.objects {
 			for _, image := range o.Images {
 				if !c.comesWith(image.Ref) || g.skips(o) {
 					continue
 				}
-				g.Suspects = append(g.Suspects, Suspect{
-					Site: Location{File: in.Origin, Line: image.Line, Object: o.String(), Rule: "implied"},
+				g.Suspects = append(g.Suspects, in.suspect(manifests.Suspect{
+					Line: image.Line, Object: o.String(), Rule: "implied",
 					Text: o.String(),
 					Why:  fmt.Sprintf("adds %s to the pods that it starts, and no file names that image", c.repository),
 					Fix: fmt.Sprintf("Give it that image in %s, or name it with --image. "+
 						"If it isn't needed, pass --exclude %s.", c.setting, c.repository),
-				})
+				}))
 				return
 			}
 		}

@@ -156,9 +156,10 @@ func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Re
 					"copy the mirror's settings from its manifest into these values, and pass --exclude %s.", o))
 		}
 	}
+	chart := scanned{input: &input{Documents: installed[0].Documents}, installer: &i.located}
+	g.followedCharts = append(g.followedCharts, chart)
 	for _, suspect := range installed[0].suspects {
-		suspect.Line, suspect.Why = i.Line, suspect.Why+", in the chart of "+i.String()
-		g.Suspects = append(g.Suspects, suspectIn(i.in.Origin, suspect))
+		g.Suspects = append(g.Suspects, chart.suspect(suspect))
 	}
 	if len(t.wanted) == 0 && !installed[0].definesOnly() {
 		g.warn(where, "the chart of "+i.String()+" gave no image", "If it should run pods, check its values.")

@@ -36,6 +36,8 @@ type gatherer struct {
 	site   helm.Site
 	sites  map[*helm.Release]helm.Site
 	pulled map[string]helm.Package
+	// followedCharts are kept for the checks that span files, such as a resource's against its CRD.
+	followedCharts []scanned
 }
 
 // Gather reads the inputs and finds their images. It reports every bad input, not only the first.
