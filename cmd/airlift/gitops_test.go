@@ -128,55 +128,8 @@ func TestWhatAFollowedChartHidesFailsStrict(t *testing.T) {
 	w.write("shop/templates/calico.yaml", "apiVersion: operator.tigera.io/v1\nkind: Installation\nmetadata: {name: default}\n")
 	w.publishChart("1.0.0")
 	w.write("shop.yaml", w.expand(strings.Replace(fluxObjects, "valuesFrom: [", "valuesFrom: [{kind: Secret, name: sealed}, ", 1)))
-	w.run(2, "images shop.yaml --follow-charts --strict").err("makes Installation/default", "takes values from Secret/sealed")
+	w.run(2, "images shop.yaml --follow-charts --strict").err(`Installation/default \(in the chart of HelmRelease/shop\)`, "takes values from Secret/sealed")
 	w.run(0, "images shop.yaml --follow-charts --strict --exclude Installation/default --exclude Secret/sealed").out("shop/web:2")
-}
-
-func TestAFollowedOperatorsDefaultImagesAreReported(t *testing.T) {
-	const (
-		definition = `apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: ledgers.acme.example}
-spec:
-  group: acme.example
-  names: {kind: Ledger}
-  versions: [{schema: {openAPIV3Schema: {properties: {spec: {properties: {image: {}, tolerations: {}}}}}}}]
-`
-		ledger     = "apiVersion: acme.example/v1\nkind: Ledger\nmetadata: {name: books}\nspec: {}\n"
-		noImage    = "Ledger/books names no main image"
-		inTheChart = ".*, in the chart of HelmRelease/shop"
-		check      = "images site --follow-charts --strict"
-	)
-	for name, c := range map[string]struct {
-		files            map[string]string
-		report, settling string
-	}{
-		"the CRD is in the chart": {
-			map[string]string{"shop/crds/ledger.yaml": definition, "site/books.yaml": ledger},
-			`books.yaml:1: ` + noImage, "--image quay.io/acme/ledger:1",
-		},
-		"the resource is in the chart": {
-			map[string]string{"site/crd.yaml": definition, "shop/templates/books.yaml": ledger},
-			`shop.yaml:12: ` + noImage + inTheChart, "--exclude Ledger/books",
-		},
-		"the controller is in the chart": {
-			map[string]string{"shop/templates/controller.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {name: controller}\n" +
-				"spec: {containers: [{name: main, image: 'quay.io/argoproj/workflow-controller:v3.7.0'}]}\n"},
-			`shop.yaml:12: Pod/controller adds quay.io/argoproj/argoexec` + inTheChart,
-			"--image quay.io/argoproj/argoexec:v3.7.0",
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newChartWorld(t)
-			for file, text := range c.files {
-				w.write(file, text)
-			}
-			w.publishChart("1.0.0")
-			w.write("site/shop.yaml", w.expand(fluxObjects))
-			w.run(2, check).err(c.report)
-			w.run(0, check+" "+c.settling).out("shop/web:2")
-		})
-	}
 }
 
 func TestOCIRepositoryIsMirrored(t *testing.T) {

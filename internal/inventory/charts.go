@@ -105,7 +105,7 @@ type rendering struct {
 	suspects []manifests.Suspect
 }
 
-// scanRendering has limits of its own, since the result is compared and then dropped.
+// scanRendering has limits of its own, since one chart is rendered many times.
 func (g *gatherer) scanRendering(origin string, data []byte) (*rendering, error) {
 	options := g.options
 	options.Budget = &budget.Budget{}
@@ -140,7 +140,9 @@ func (in *input) images() (images []ref.Ref) {
 // examineChart finds what only an upgrade pulls, and warns of what would differ at the site.
 func (g *gatherer) examineChart(ctx context.Context, in *input) {
 	release, site := *in.release, g.sites[in.release]
+	again, err := g.renderAgain(ctx, release, site)
 	if upgraded := g.renderUpgrade(ctx, in.Origin, release, withAPIs(site, in.data)); upgraded != nil {
+		g.reportRendering(upgraded.beyond(cmp.Or(again, &rendering{})), "an upgrade", in.Origin, 0)
 		for _, use := range upgraded.uses(in.Namespace) {
 			if !slices.Contains(in.uses(in.Namespace), use) {
 				in.Later = append(in.Later, use)
@@ -152,7 +154,7 @@ func (g *gatherer) examineChart(ctx context.Context, in *input) {
 		g.warn(in.Origin, "this chart gave no image", "If it should run pods, it may need a value: pass --values or --set.")
 	}
 	g.warnOfDefaultVersion(ctx, in.Origin, release, site, in.images())
-	if again, err := g.renderAgain(ctx, release, site); err == nil {
+	if err == nil {
 		g.warnOfRandomValues(in, &again.input)
 	}
 	in.noteHookImages()

@@ -51,6 +51,13 @@ func TestAControllersCompanionMustBeNamed(t *testing.T) {
 	excluded.Exclude = []string{"quay.io/argoproj/argoexec"}
 	gather(t, excluded)
 
+	const older = "quay.io/argoproj/argoexec:v3.5.0"
+	refused(t, strict(controller, older), "adds "+executor)
+	gather(t, strict(controller+"    args: [--executor-image, "+older+"]\n"))
+	twoClusters := write(t, "new.yaml", controller,
+		"old.yaml", pod("controller", "quay.io/argoproj/workflow-controller:v3.5.0")+"    args: [--executor-image, "+older+"]\n")
+	refused(t, inventory.Request{Paths: []string{twoClusters}, Strict: true}, "new.yaml:8", "adds "+executor)
+
 	refused(t, strict(pod("operator", "minio/operator:v7.1.1")), "quay.io/minio/operator-sidecar")
 	gather(t, strict(pod("operator", "minio/operator:v5.0.15")))
 }

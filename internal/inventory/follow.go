@@ -12,7 +12,6 @@ import (
 	"github.com/airlift/airlift/internal/problem"
 	"github.com/airlift/airlift/internal/text/glob"
 	"github.com/airlift/airlift/manifests"
-	"github.com/airlift/airlift/manifests/calico"
 )
 
 const followedRule = "followed-chart"
@@ -48,9 +47,9 @@ func (g *gatherer) followCharts(ctx context.Context) error {
 	var artifacts []located
 	for _, in := range g.inputs {
 		for d, o := range in.objects {
-			switch kind := controller(o.Group + "/" + o.Kind); {
+			switch {
 			case g.skips(o):
-			case g.request.FollowCharts && (kind == flux || kind == argo || kind == k3s):
+			case g.request.FollowCharts && installsChart(o):
 				errs = append(errs, g.followObject(ctx, in.locate(d, o)))
 			case o.Group == fluxSources && o.Kind == "OCIRepository":
 				artifacts = append(artifacts, in.locate(d, o))
@@ -64,6 +63,11 @@ func (g *gatherer) followCharts(ctx context.Context) error {
 		g.addArtifact(repository, "")
 	}
 	return errors.Join(errs...)
+}
+
+func installsChart(o *manifests.Object) bool {
+	kind := controller(o.Group + "/" + o.Kind)
+	return kind == flux || kind == argo || kind == k3s
 }
 
 func (g *gatherer) followObject(ctx context.Context, l located) error {
@@ -148,18 +152,9 @@ func (g *gatherer) follow(ctx context.Context, i installer) error {
 // reportFollowed says what a followed chart may pull beyond the images that it names.
 func (g *gatherer) reportFollowed(ctx context.Context, t *trial, release helm.Release, installed renderings) {
 	i, where := t.installer, at(t.in.Origin, t.Line)
-	for _, o := range installed[0].objects {
-		if (calico.IsInstallation(*o) || o.Kind == controlPlaneKind) && !g.skips(o) {
-			g.suspectOf(i.located, "has a chart that makes "+o.String()+
-				", whose images airlift derives only for a chart among the inputs",
-				fmt.Sprintf("Add the chart itself to the inputs, "+
-					"copy the mirror's settings from its manifest into these values, and pass --exclude %s.", o))
-		}
-	}
-	chart := scanned{input: &input{Documents: installed[0].Documents}, installer: &i.located}
-	g.followedCharts = append(g.followedCharts, chart)
-	for _, suspect := range installed[0].suspects {
-		g.Suspects = append(g.Suspects, chart.suspect(suspect))
+	g.reportRendering(installed[0], "the chart of "+i.String(), i.in.Origin, i.Line)
+	for _, upgraded := range installed[1:] {
+		g.reportRendering(upgraded.beyond(installed[0]), "an upgrade of "+i.String(), i.in.Origin, i.Line)
 	}
 	if len(t.wanted) == 0 && !installed[0].definesOnly() {
 		g.warn(where, "the chart of "+i.String()+" gave no image", "If it should run pods, check its values.")

@@ -36,8 +36,8 @@ type gatherer struct {
 	site   helm.Site
 	sites  map[*helm.Release]helm.Site
 	pulled map[string]helm.Package
-	// followedCharts are kept for the checks that span files, such as a resource's against its CRD.
-	followedCharts []scanned
+	// rendered are the followed charts, and what upgrades add to any chart.
+	rendered []scanned
 }
 
 // Gather reads the inputs and finds their images. It reports every bad input, not only the first.
@@ -76,8 +76,6 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	}
 	g.dropExcluded()
 	g.settleUntagged()
-	g.reportImageless()
-	g.reportCompanions()
 	g.warnOfBitnami()
 	g.carryReleases()
 	for _, in := range g.inputs {
@@ -88,6 +86,8 @@ func Gather(ctx context.Context, r Request) (*Inventory, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	g.reportImageless()
+	g.reportCompanions()
 	if err := g.markStatic(); err != nil {
 		return nil, err
 	}

@@ -19,31 +19,6 @@ func suspectIn(origin string, s manifests.Suspect) Suspect {
 	}
 }
 
-// scanned holds objects that will run: an input's, or those of a chart that an input's object names.
-type scanned struct {
-	*input
-	// installer is the object that names the chart. It is nil for an input.
-	installer *located
-}
-
-// allScanned returns the inputs, then the followed charts.
-func (g *gatherer) allScanned() (all []scanned) {
-	for _, in := range g.inputs {
-		all = append(all, scanned{input: in})
-	}
-	return append(all, g.followedCharts...)
-}
-
-// suspect places a suspect in a file that the user has. For a followed chart, that is the installer's.
-func (in scanned) suspect(s manifests.Suspect) Suspect {
-	if in.installer == nil {
-		return suspectIn(in.Origin, s)
-	}
-	s.Line = in.installer.Line
-	s.Why += ", in the chart of " + in.installer.String()
-	return suspectIn(in.installer.in.Origin, s)
-}
-
 // skips reports whether --exclude names a whole object, as KIND/NAME.
 func (g *gatherer) skips(o *manifests.Object) bool {
 	return glob.MatchAny(g.request.Exclude, o.String())
