@@ -92,3 +92,15 @@ func TestAChartThatAFollowedChartNamesIsReported(t *testing.T) {
 		err(`release.yaml:12: HelmChart/more \(in the chart of HelmRelease/shop\)`, "Add its chart", "!Pass --follow-charts")
 	w.run(0, "images release.yaml --follow-charts --strict --exclude HelmChart/more")
 }
+
+func TestARandomNameDoesNotUnsettleAValueOnAnUpgrade(t *testing.T) {
+	w := newChartWorld(t)
+	w.write("shop/templates/operator.yaml", `apiVersion: v1
+kind: Pod
+metadata: {name: "operator-{{ randAlpha 12 | lower }}"}
+spec:
+  containers:
+    - {name: main, image: "quay.io/acme/web:1", env: [{name: WEB_IMAGE, value: quay.io/acme/web}]}
+`)
+	w.run(0, "images shop --strict").out("quay.io/acme/web:1")
+}

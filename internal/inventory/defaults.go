@@ -59,11 +59,19 @@ func (c companion) is(image ref.Ref) bool {
 }
 
 // defaultFor returns the companion's name, with the tag that a controller gives it if that is known.
-func (c companion) defaultFor(controller ref.Ref) (name, tag string) {
+func (c companion) defaultFor(controller ref.Ref) string {
 	if !c.sameTag || controller.Tag == "" {
-		return c.repository, ""
+		return c.repository
 	}
-	return c.repository + ":" + controller.Tag, controller.Tag
+	return c.repository + ":" + controller.Tag
+}
+
+// suits reports whether an image can be of the controller's version. A tag may add a variant, such as -nonroot.
+func (c companion) suits(controller, image ref.Ref) bool {
+	if !c.sameTag || controller.Tag == "" || image.Tag == "" {
+		return true
+	}
+	return image.Tag == controller.Tag || strings.HasPrefix(image.Tag, controller.Tag+"-")
 }
 
 // reportCompanions reports each controller whose companion is named by no input and no flag.
@@ -90,8 +98,8 @@ func (g *gatherer) reportCompanion(c companion, in scanned, named []ref.Ref) {
 			if !c.comesWith(image.Ref) || g.skips(o) {
 				continue
 			}
-			name, tag := c.defaultFor(image.Ref)
-			serves := func(other ref.Ref) bool { return tag == "" || other.Tag == tag }
+			name := c.defaultFor(image.Ref)
+			serves := func(other ref.Ref) bool { return c.suits(image.Ref, other) }
 			if slices.ContainsFunc(named, serves) || g.options.Excludes(c.repository) || g.options.Excludes(name) {
 				continue
 			}

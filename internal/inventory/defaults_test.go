@@ -2,6 +2,7 @@ package inventory_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/airlift/airlift/internal/inventory"
@@ -51,6 +52,8 @@ func TestAControllersCompanionMustBeNamed(t *testing.T) {
 	excluded.Exclude = []string{"quay.io/argoproj/argoexec"}
 	gather(t, excluded)
 
+	gather(t, strict(controller, executor+"-nonroot"))
+	gather(t, strict(controller, "quay.io/argoproj/argoexec@sha256:"+strings.Repeat("a", 64)))
 	const older = "quay.io/argoproj/argoexec:v3.5.0"
 	refused(t, strict(controller, older), "adds "+executor)
 	gather(t, strict(controller+"    args: [--executor-image, "+older+"]\n"))

@@ -51,7 +51,7 @@ func (g *gatherer) reportRendering(r *rendering, within, file string, line int) 
 			g.Suspects = append(g.Suspects, in.suspect(manifests.Suspect{
 				Object: o.String(), Rule: followedRule, Text: o.String(),
 				Why: "pulls images that airlift derives only for an object among the inputs",
-				Fix: fmt.Sprintf("Add the chart, or its manifest as helm renders it, to the inputs. "+
+				Fix: fmt.Sprintf("Add what `helm template` prints, with this object in it, to the inputs. "+
 					"Copy the mirror's settings from the rewritten manifest, and pass --exclude %s.", o),
 			}))
 		}
@@ -68,10 +68,11 @@ func (g *gatherer) reportRendering(r *rendering, within, file string, line int) 
 
 // beyond returns what an upgrade has that the install lacks, so that nothing is reported twice.
 func (r *rendering) beyond(installed *rendering) *rendering {
-	type finding struct{ object, text, why string }
+	// The object is left out, since a chart may give it a random name.
+	type finding struct{ text, why string }
 	reported := map[finding]bool{}
 	for _, s := range installed.suspects {
-		reported[finding{s.Object, s.Text, s.Why}] = true
+		reported[finding{s.Text, s.Why}] = true
 	}
 	seen := map[objectSummary]bool{}
 	for _, o := range installed.objects {
@@ -85,7 +86,7 @@ func (r *rendering) beyond(installed *rendering) *rendering {
 		}
 	}
 	suspects := slices.DeleteFunc(slices.Clone(r.suspects), func(s manifests.Suspect) bool {
-		return reported[finding{s.Object, s.Text, s.Why}]
+		return reported[finding{s.Text, s.Why}]
 	})
 	return &rendering{input{Documents: []manifests.Document{added}}, suspects}
 }
