@@ -140,7 +140,7 @@ func (in *input) images() (images []ref.Ref) {
 // examineChart finds what only an upgrade pulls, and warns of what would differ at the site.
 func (g *gatherer) examineChart(ctx context.Context, in *input) {
 	release, site := *in.release, g.sites[in.release]
-	again, err := g.renderAgain(ctx, release, site)
+	again, againErr := g.renderAgain(ctx, release, site)
 	if upgraded := g.renderUpgrade(ctx, in.Origin, release, withAPIs(site, in.data)); upgraded != nil {
 		g.reportRendering(upgraded.beyond(cmp.Or(again, &rendering{})), "an upgrade", in.Origin, 0)
 		for _, use := range upgraded.uses(in.Namespace) {
@@ -154,7 +154,7 @@ func (g *gatherer) examineChart(ctx context.Context, in *input) {
 		g.warn(in.Origin, "this chart gave no image", "If it should run pods, it may need a value: pass --values or --set.")
 	}
 	g.warnOfDefaultVersion(ctx, in.Origin, release, site, in.images())
-	if err == nil {
+	if againErr == nil {
 		g.warnOfRandomValues(in, &again.input)
 	}
 	in.noteHookImages()

@@ -82,6 +82,9 @@ func (g *gatherer) reportCompanions() {
 		named = append(named, in.images()...)
 	}
 	for _, c := range companions {
+		if !slices.ContainsFunc(named, c.comesWith) {
+			continue
+		}
 		copies := slices.DeleteFunc(slices.Clone(named), func(image ref.Ref) bool { return !c.is(image) })
 		for _, in := range all {
 			// One that is named beside the controller is its setting, whatever the tag.

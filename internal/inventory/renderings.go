@@ -11,9 +11,8 @@ import (
 // scanned holds objects that will run: an input's, or those of a rendering that no input holds.
 type scanned struct {
 	*input
-	// For a rendering, within names it, and file and line are where the user's inputs ask for it.
+	// For a rendering, within names it, and Origin and line are where the user's inputs ask for it.
 	within string
-	file   string
 	line   int
 }
 
@@ -35,13 +34,13 @@ func (in scanned) suspect(s manifests.Suspect) Suspect {
 	if s.Fix != "" {
 		s.Fix += " Make any change through the chart's values."
 	}
-	return suspectIn(in.file, s)
+	return suspectIn(in.Origin, s)
 }
 
 // reportRendering says what a rendering may pull beyond the images that it names, and keeps its
 // objects for the checks that span files.
-func (g *gatherer) reportRendering(r *rendering, within, file string, line int) {
-	in := scanned{input: &input{Documents: r.Documents}, within: within, file: file, line: line}
+func (g *gatherer) reportRendering(r *rendering, within, origin string, line int) {
+	in := scanned{input: &input{Origin: origin, Documents: r.Documents}, within: within, line: line}
 	g.rendered = append(g.rendered, in)
 
 	installers := map[string]bool{}
@@ -66,7 +65,7 @@ func (g *gatherer) reportRendering(r *rendering, within, file string, line int) 
 	}
 }
 
-// beyond returns what an upgrade has that the install lacks, so that nothing is reported twice.
+// beyond returns what an upgrade has that the install lacks, since the rest is reported for the install.
 func (r *rendering) beyond(installed *rendering) *rendering {
 	// The object is left out, since a chart may give it a random name.
 	type finding struct{ text, why string }
